@@ -1,0 +1,47 @@
+"""The exception for whatever is the user's fault, and the wording of its place."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from xdsl.ir import Attribute, Operation
+
+
+class Error(Exception):
+    """A fault in the user's model, arguments or options."""
+
+
+class OperationError(Error):
+    """A fault in one operation, reported at its source location."""
+
+    def __init__(self, op: Operation, cause: str) -> None:
+        super().__init__(f"{place_of(op)}: {cause}")
+        self.op = op
+        self.cause = cause
+
+
+def place_of(op: Operation) -> str:
+    """Where a user finds the op: its own location, or that of the nearest op around it."""
+    around: Operation | None = op
+    while around is not None:
+        if place := _describe(around.location):
+            return place
+        around = around.parent_op()
+    return op.name
+
+
+def _describe(location: Attribute) -> str:
+    from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, FusedLoc, NameLoc
+
+    match location:
+        case FileLineColLoc():
+            return f"{location.filename.data}:{location.line.data}:{location.column.data}"
+        case NameLoc():
+            return f"{_describe(location.location)} {location.desc.data!r}".lstrip()
+        case CallSiteLoc():
+            return _describe(location.callee)
+        case FusedLoc():
+            return next(filter(None, map(_describe, location.locations)), "")
+        case _:
+            return ""
