@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from xdsl.ir import Attribute, Operation
 
 
@@ -42,6 +44,7 @@ def _describe(location: Attribute) -> str:
         case CallSiteLoc():
             return _describe(location.callee)
         case FusedLoc():
-            return next(filter(None, map(_describe, location.locations)), "")
+            parts = cast("Iterable[Attribute]", location.locations)
+            return next(filter(None, map(_describe, parts)), "")
         case _:
             return ""

@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
     LocationAttr,
     UnknownLoc,
 )
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
@@ -35,7 +36,7 @@ class Builder:
         self,
         point: InsertPoint,
         location: LocationAttr | None = None,
-        flags: Sequence[arith.FastMathFlag] = (),
+        flags: Sequence[FastMathFlag] = (),
     ) -> None:
         self.point = point
         self.location = location or UnknownLoc()
