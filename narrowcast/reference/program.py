@@ -1,0 +1,28 @@
+"""A module as a Python callable that the interpreter runs."""
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from narrowcast.dialects.arrays import Array
+from narrowcast.reference.interpreter import Interpreter, dtype_in
+from narrowcast.signature import Signature, find_entry
+
+
+class Reference:
+    """Calls a module's entry function by position or name, and returns a tuple of fresh arrays."""
+
+    def __init__(self, module: ModuleOp, entry: str | None = None) -> None:
+        self._function = find_entry(module, entry)
+        self.signature = Signature.of(self._function)
+
+    def __call__(self, /, *args: object, **kwargs: object) -> tuple[Array, ...]:
+        # The views turn integers that are marked unsigned into signless ones, and back.
+        arguments = [
+            array.view(dtype_in(argument))
+            for array, argument in zip(self.signature.bind(args, kwargs), self._function.args)
+        ]
+        results = Interpreter().run_region(self._function.body, arguments)
+        return tuple(
+            np.asarray(result).view(parameter.dtype).copy()
+            for result, parameter in zip(results, self.signature.results)
+        )
