@@ -1,0 +1,297 @@
+"""Recurrent layers in floating point.
+
+T is the number of steps, N the batch, I the input size, H the hidden size, D the number of
+directions, and P the projection size, or H where there is no projection.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import isfinite
+
+from xdsl.dialects.builtin import (
+    I64,
+    ArrayAttr,
+    DenseArrayBase,
+    Float32Type,
+    FloatAttr,
+    IntegerAttr,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    bf16,
+    f16,
+    f32,
+    f64,
+)
+from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+)
+from xdsl.utils.exceptions import VerifyException
+
+from narrowcast.dialects.activations import LSTM_ACTIVATIONS, PARAMETERS, Activation
+from narrowcast.dialects.recurrent import (
+    BATCH,
+    GATE_ROWS,
+    HIDDEN,
+    INPUT,
+    PROJECTED,
+    STEPS,
+    LayerBase,
+    LayerForm,
+    Stack,
+    StackBase,
+)
+from narrowcast.dialects.shapes import UNINFERRED, Expected, Size, expect, type_of
+
+
+def _verify_float(data: SSAValue) -> None:
+    if type_of(data).element_type not in (f16, bf16, f32, f64):
+        raise VerifyException(f"(C1) data is {data.type}, but must hold f16, bf16, f32 or f64")
+
+
+@irdl_op_definition
+class LstmOp(StackBase):
+    """A stack of L LSTM layers with flat parameters: the float twin of `quant.lstm`.
+
+    `data` is [T, N, I], `initial_h` [L*D, N, P] and `initial_c` [L*D, N, H], with the row
+    `layer * D + direction`. The results are the output [T, N, D*P], forward half first, and
+    optionally the final h and c. `parameters` holds, for each layer and in it each direction,
+    Wx [4H, In], Wh [4H, P] and, with a projection, Wp [P, H]; then, in the same order, the two
+    biases [4H]. In is I for the first layer and D*P after it. The gate order is i, f, g, o.
+
+    - (C1) All tensors hold the same one of f16, bf16, f32 and f64.
+    - (C2), (C3) Ranks and sizes are as above; a dynamic size agrees with any.
+    - (C4) `state_size` and `projection_size` are from 1 to 2^20, and `num_layers` from 1 to 1024.
+    - (C5) I is at least 1, and the type of `data` or of `parameters` gives it.
+    - (C6) There are one or three results.
+    """
+
+    name = "rnn.lstm"
+
+    data = operand_def(TensorType)
+    parameters = operand_def(TensorType)
+    initial_h = operand_def(TensorType)
+    initial_c = operand_def(TensorType)
+
+    projection_size = opt_prop_def(IntegerAttr[I64])
+
+    def __init__(
+        self,
+        data: SSAValue,
+        parameters: SSAValue,
+        initial_h: SSAValue,
+        initial_c: SSAValue,
+        stack: Stack,
+        result_types: Sequence[Attribute] | None = None,
+    ) -> None:
+        """Without `result_types` there are three results, with inferred types."""
+        output, *states = result_types or [UNINFERRED] * 3
+        super().__init__(
+            operands=[data, parameters, initial_h, initial_c],
+            result_types=[output, states],
+            properties=stack.properties(),
+        )
+        if result_types is None:
+            self.infer_result_types()
+
+    @property
+    def stack(self) -> Stack:
+        size = self.projection_size
+        return replace(super().stack, projection_size=None if size is None else size.value.data)
+
+    @property
+    def element_type(self) -> Attribute:
+        return type_of(self.data).element_type
+
+    def expected_operands(self) -> list[Expected]:
+        return [
+            Expected("data", self.data, self.element_type, (STEPS, BATCH, INPUT)),
+            self._expected_parameters(self.parameters),
+            *self._expected_states("initial", [self.initial_h, self.initial_c]),
+        ]
+
+    def verify_(self) -> None:
+        _verify_float(self.data)
+        self.verify_stack()
+
+
+@irdl_op_definition
+class LayerOp(LayerBase):
+    """One LSTM layer, in one or two directions.
+
+    `data` is [T, N, I], `input_weights` W [D, 4H, I] and `recurrent_weights` R [D, 4H, P].
+
+    These are optional: `bias` [D, 8H] (two biases, which are added), `lengths` [N] of i32,
+    `initial_h` [D, N, P] and `initial_c` [D, N, H] (zeros if absent), `peepholes` [D, 3H] (for i, o
+    and f, whatever `gate_order` is) and `projection` Wp [D, P, H]. The results are the output
+    [T, D, N, P] and the final h and c. The layouts permute the axes of data, output and states.
+
+    With F, G and K the three activations of a direction, by default sigmoid, tanh and tanh:
+
+        i, f, g, o = the quarters of x W^T + h R^T + bias, in `gate_order`
+        i = F(clip(i + Pi * c))
+        f = 1 - i if coupled else F(clip(f + Pf * c))
+        c = f * c + i * G(clip(g))
+        h = F(clip(o + Po * c)) * K(c), and then h = h Wp^T if there is a projection
+
+    - `clip` bounds those four arguments to [-clip, clip] and keeps NaN. It bounds neither c nor
+      K's argument.
+    - A sample of length L has the steps 0 to L-1, so the reverse direction starts at L-1. Its data
+      after that has no effect and its output there is 0. Its final states are those after its own
+      last step; with a length of 0 they are zeros, not the initial ones. A length outside [0, T]
+      is an error at run time.
+    - Without `lengths`, and with T = 0, the final states are the initial ones.
+    - `activations` has three names for each direction. `alpha` and `beta` have one number for each
+      name, even one that takes none; if absent, each function has its own default.
+    - f16 and bf16 are computed in f32, states included, and only the results are rounded.
+
+    Constraints:
+
+    - (C1) All tensors but `lengths` hold the same one of f16, bf16, f32 and f64.
+    - (C2), (C3) Ranks and sizes are as above; a dynamic size agrees with any.
+    - (C4) `cell` is "lstm"; `direction` is "forward", "reverse" or "bidirectional"; `data_layout`
+      is "tni" or "nti"; `state_layout` is "dnh" or "ndh"; `gate_order` is a permutation of "ifgo"
+      and `output_layout` one of "tdnh".
+    - (C5) I, H and P are at least 1, and the type of some operand gives each.
+    - (C6) `activations` has 3*D known names, and `alpha` and `beta` a finite number for each.
+    - (C7) `clip` is positive.
+    """
+
+    name = "rnn.layer"
+
+    data = operand_def(TensorType)
+    input_weights = operand_def(TensorType)
+    recurrent_weights = operand_def(TensorType)
+    bias = opt_operand_def(TensorType)
+    lengths = opt_operand_def(TensorType)
+    initial_h = opt_operand_def(TensorType)
+    initial_c = opt_operand_def(TensorType)
+    peepholes = opt_operand_def(TensorType)
+    projection = opt_operand_def(TensorType)
+
+    activations = opt_prop_def(ArrayAttr[StringAttr])
+    alpha = opt_prop_def(DenseArrayBase[Float32Type])
+    beta = opt_prop_def(DenseArrayBase[Float32Type])
+    clip = opt_prop_def(FloatAttr[Float32Type])
+    coupled = opt_prop_def(UnitAttr)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def __init__(
+        self,
+        data: SSAValue,
+        input_weights: SSAValue,
+        recurrent_weights: SSAValue,
+        form: LayerForm,
+        *,
+        bias: SSAValue | None = None,
+        lengths: SSAValue | None = None,
+        initial_h: SSAValue | None = None,
+        initial_c: SSAValue | None = None,
+        peepholes: SSAValue | None = None,
+        projection: SSAValue | None = None,
+        activations: Sequence[Activation] = (),
+        clip: float | None = None,
+        coupled: bool = False,
+        result_types: Sequence[Attribute] | None = None,
+    ) -> None:
+        """`activations` is empty or has three per direction. Absent result types are inferred."""
+        properties: dict[str, Attribute | None] = {
+            **form.properties(),
+            "clip": None if clip is None else FloatAttr(clip, f32),
+            "coupled": UnitAttr() if coupled else None,
+        }
+        if activations:
+            properties["activations"] = ArrayAttr(StringAttr(each.name) for each in activations)
+        if any(PARAMETERS.get(each.name) for each in activations):
+            properties["alpha"] = DenseArrayBase.from_list(f32, [a.alpha for a in activations])
+            properties["beta"] = DenseArrayBase.from_list(f32, [a.beta for a in activations])
+        optional = [bias, lengths, initial_h, initial_c, peepholes, projection]
+        super().__init__(
+            operands=[data, input_weights, recurrent_weights, *optional],
+            result_types=result_types or [UNINFERRED] * 3,
+            properties=properties,
+        )
+        if result_types is None:
+            form.verify()
+            self.infer_result_types()
+
+    @property
+    def element_type(self) -> Attribute:
+        return type_of(self.data).element_type
+
+    @property
+    def output_axis(self) -> Size:
+        return HIDDEN if self.projection is None else PROJECTED
+
+    def activations_of(self, direction: int) -> tuple[Activation, ...]:
+        if self.activations is None:
+            return LSTM_ACTIVATIONS
+        count = len(LSTM_ACTIVATIONS)
+        return tuple(
+            Activation.of(
+                self.activations.data[index].data,
+                None if self.alpha is None else self.alpha.get_values()[index],
+                None if self.beta is None else self.beta.get_values()[index],
+            )
+            for index in range(direction * count, (direction + 1) * count)
+        )
+
+    @property
+    def clip_limit(self) -> float | None:
+        return None if self.clip is None else self.clip.value.data
+
+    @property
+    def is_coupled(self) -> bool:
+        return self.coupled is not None
+
+    def expected_operands(self) -> list[Expected]:
+        element, directions, units = self.element_type, self.form.directions, self.output_axis
+        required = expect(
+            ("data", self.data, element, self.axes(self.form.data_layout)),
+            ("input_weights", self.input_weights, element, [directions, GATE_ROWS, INPUT]),
+            ("recurrent_weights", self.recurrent_weights, element, [directions, GATE_ROWS, units]),
+        )
+        shared = self._expected_options(self.bias, self.lengths, self.initial_h, self.initial_c)
+        own = expect(
+            ("peepholes", self.peepholes, element, [directions, Size(HIDDEN.name, 3)]),
+            ("projection", self.projection, element, [directions, PROJECTED, HIDDEN]),
+        )
+        return required + shared + own
+
+    def verify_(self) -> None:
+        self.form.verify()
+        _verify_float(self.data)
+        self.verify_types()
+        self.verify_static(INPUT, HIDDEN, self.output_axis)
+        self._verify_activations()
+        if self.clip_limit is not None and not self.clip_limit > 0:
+            raise VerifyException(f"(C7) clip is {self.clip_limit}, but must be positive")
+
+    def _verify_activations(self) -> None:
+        names = [] if self.activations is None else [name.data for name in self.activations]
+        wanted = len(LSTM_ACTIVATIONS) * self.form.directions
+        if self.activations is not None and len(names) != wanted:
+            raise VerifyException(f"(C6) there are {len(names)} activations, but must be {wanted}")
+        for name in names:
+            if name not in PARAMETERS:
+                raise VerifyException(
+                    f"(C6) the activation {name!r} is not one of {', '.join(PARAMETERS)}"
+                )
+        for label, numbers in (("alpha", self.alpha), ("beta", self.beta)):
+            if numbers is None:
+                continue
+            if len(numbers) != len(names) or not all(map(isfinite, numbers.get_values())):
+                raise VerifyException(
+                    f"(C6) {label} must have one finite number for each name in activations"
+                )
+
+
+Rnn = Dialect("rnn", [LstmOp, LayerOp])

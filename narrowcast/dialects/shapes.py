@@ -1,0 +1,141 @@
+"""An op states the types of its tensors once; verifying and inferring them follows from that."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias, cast
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType, f32
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import IRDLOperation, traits_def
+from xdsl.rewriter import Rewriter
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+Shape: TypeAlias = tuple[int, ...]
+
+# Stands for a result type until `ShapedOp.infer_result_types` replaces it.
+UNINFERRED = TensorType(f32, ())
+
+
+def type_of(value: SSAValue) -> TensorType[Attribute]:
+    return cast(TensorType[Attribute], value.type)
+
+
+def shape_of(value: SSAValue) -> Shape:
+    return type_of(value).get_shape()
+
+
+@dataclass(frozen=True)
+class Size:
+    """The size of an axis: `factor * name + offset`, where tensors share the named size."""
+
+    name: str
+    factor: int = 1
+    offset: int = 0
+
+    def __str__(self) -> str:
+        product = self.name if self.factor == 1 else f"{self.factor} * {self.name}"
+        return f"{product} + {self.offset}" if self.offset else product
+
+    def given(self, sizes: Mapping[str, int]) -> int:
+        """The axis's size, or DYNAMIC_INDEX if `sizes` lacks the name."""
+        if self.name not in sizes:
+            return DYNAMIC_INDEX
+        return self.factor * sizes[self.name] + self.offset
+
+
+Axis: TypeAlias = Size | int
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What an op asks of one operand or result."""
+
+    name: str
+    value: SSAValue
+    element: Attribute
+    axes: tuple[Axis, ...]
+
+    def shape(self, sizes: Mapping[str, int]) -> Shape:
+        return tuple(axis.given(sizes) if isinstance(axis, Size) else axis for axis in self.axes)
+
+
+def expect(*rows: tuple[str, SSAValue | None, Attribute, Sequence[Axis]]) -> list[Expected]:
+    """A table of (name, value, element type, axes), less the values that are absent."""
+    return [
+        Expected(name, value, element, tuple(axes))
+        for name, value, element, axes in rows
+        if value is not None
+    ]
+
+
+def solve(tensors: Iterable[tuple[Expected, Shape]]) -> tuple[dict[str, int], list[str]]:
+    """The named sizes that some shapes imply, and a sentence for each conflict among them."""
+    sizes: dict[str, int] = {}
+    sources: dict[str, str] = {}
+    conflicts: list[str] = []
+    for tensor, shape in tensors:
+        for index, (axis, actual) in enumerate(zip(tensor.axes, shape)):
+            if actual == DYNAMIC_INDEX:
+                continue
+            if isinstance(axis, int):
+                fits, wanted = actual == axis, str(axis)
+            elif axis.name in sizes:
+                fits = actual == axis.given(sizes)
+                wanted = f"{axis.given(sizes)} ({axis}, from {sources[axis.name]})"
+            else:
+                size, remainder = divmod(actual - axis.offset, axis.factor)
+                fits, wanted = size >= 0 and not remainder, str(axis)
+                if fits:
+                    sizes[axis.name], sources[axis.name] = size, tensor.name
+            if not fits:
+                conflicts.append(f"axis {index} of {tensor.name} is {actual}, but must be {wanted}")
+    return sizes, conflicts
+
+
+class ShapedOp(IRDLOperation, ABC):
+    """A pure op on ranked tensors. Every such op has these constraints, and numbers its own after:
+
+    - (C1) Each operand and result has the stated element type.
+    - (C2) Each has the stated rank.
+    - (C3) Each has the stated sizes; a dynamic size agrees with any, until the program runs.
+    """
+
+    traits = traits_def(Pure())
+
+    @abstractmethod
+    def expected_operands(self) -> list[Expected]:
+        """The operands that are present, in order."""
+
+    @abstractmethod
+    def expected_results(self) -> list[Expected]:
+        """The results, in order."""
+
+    def static_sizes(self) -> dict[str, int]:
+        """The named sizes that the operands' types give."""
+        return solve((each, shape_of(each.value)) for each in self.expected_operands())[0]
+
+    def infer_result_types(self) -> None:
+        """Make the result types as static as the operands allow. `verify` reports conflicts."""
+        sizes = self.static_sizes()
+        for each in self.expected_results():
+            inferred = TensorType(each.element, each.shape(sizes))
+            Rewriter.replace_value_with_new_type(each.value, inferred)
+
+    def verify_types(self) -> None:
+        tensors = [*self.expected_operands(), *self.expected_results()]
+        for each in tensors:
+            actual = type_of(each.value)
+            if actual.element_type != each.element:
+                raise VerifyException(f"(C1) {each.name} is {actual}, but must hold {each.element}")
+            if actual.get_num_dims() != len(each.axes):
+                raise VerifyException(
+                    f"(C2) {each.name} is {actual}, but must have rank {len(each.axes)}: "
+                    f"[{', '.join(map(str, each.axes))}]"
+                )
+        _, conflicts = solve((each, shape_of(each.value)) for each in tensors)
+        if conflicts:
+            raise VerifyException(f"(C3) {conflicts[0]}")
