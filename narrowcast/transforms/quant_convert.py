@@ -1,0 +1,117 @@
+"""The `quant-convert` pass."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, f32
+from xdsl.ir import Block, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint
+
+from narrowcast.dialects import quant, rnn
+from narrowcast.dialects.activations import LSTM_ACTIVATIONS
+from narrowcast.dialects.arrays import constant_array
+from narrowcast.dialects.recurrent import GATES
+from narrowcast.remarks import remark
+from narrowcast.transforms.editing import Replacement
+
+
+def _obstacles(op: rnn.LstmOp | rnn.LayerOp) -> Iterator[str]:
+    """What the op has that its int8 twin lacks."""
+    if op.element_type != f32:
+        yield f"{op.element_type} data (only f32)"
+    if (length := quant.longest_sum(op)) > quant.MAX_SUM_LENGTH:
+        yield f"rows of {length} weights (at most {quant.MAX_SUM_LENGTH})"
+    if (op.projection_size if isinstance(op, rnn.LstmOp) else op.projection) is not None:
+        yield "a projection"
+    if isinstance(op, rnn.LstmOp):
+        return
+    if op.peepholes is not None:
+        peepholes = constant_array(op.peepholes)
+        if peepholes is None or peepholes.any():
+            yield "peepholes"
+    if op.clip_limit is not None:
+        yield "a clip"
+    if op.is_coupled:
+        yield "coupled input and forget gates"
+    if any(op.activations_of(index) != LSTM_ACTIVATIONS for index in range(op.form.directions)):
+        yield "activations other than sigmoid, tanh and tanh"
+
+
+def _weight_count(op: rnn.LstmOp | rnn.LayerOp) -> int:
+    """The weights in one direction of the op's largest layer."""
+    if isinstance(op, rnn.LayerOp):
+        return GATES * op.hidden_size * (op.input_size + op.output_size)
+    layers = op.stack.parts(op.input_size)
+    return max(layer["input_weights"].size + layer["recurrent_weights"].size for layer in layers)
+
+
+def _convert_stack(op: rnn.LstmOp) -> None:
+    edit = Replacement(op)
+    data, scale, shift = edit.quantized_rows(op.data)
+    new = quant.LstmOp(
+        data, op.parameters, op.initial_h, op.initial_c, scale, shift, op.stack, op.result_types
+    )
+    edit.finish(edit.insert_successor(new).results)
+
+
+def _convert_layer(op: rnn.LayerOp, quantized: dict[SSAValue, Sequence[SSAValue]]) -> None:
+    for weights in (op.input_weights, op.recurrent_weights):
+        if weights not in quantized:
+            # Beside their definition, weights are quantized once for all layers and loop trips.
+            owner, array = weights.owner, constant_array(weights)
+            point = (
+                InsertPoint.at_start(owner)
+                if isinstance(owner, Block)
+                else InsertPoint.after(owner)
+            )
+            source = weights if array is None else array
+            quantized[weights] = Replacement(op, point).quantized_weights(source)
+    edit = Replacement(op)
+    new = quant.LayerOp(
+        edit.quantized_rows(op.data),
+        quantized[op.input_weights],
+        quantized[op.recurrent_weights],
+        op.form,
+        bias=op.bias,
+        lengths=op.lengths,
+        initial_h=op.initial_h,
+        initial_c=op.initial_c,
+        result_types=op.result_types,
+    )
+    edit.finish(edit.insert_successor(new).results)
+
+
+@dataclass(frozen=True)
+class QuantConvertPass(ModulePass):
+    """Run recurrent layers in int8: `rnn.lstm` becomes `quant.lstm`, `rnn.layer` `quant.layer`.
+
+    The data gets a scale for each step and sample, and the results stay in f32. A layer's constant
+    weights become i8 constants. An op that has no int8 form stays as it is, with a remark that says
+    why. So does one with fewer than `min-weights` weights in each direction of each layer.
+    """
+
+    name = "quant-convert"
+
+    min_weights: int = 0
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        quantized: dict[SSAValue, Sequence[SSAValue]] = {}
+        for layer in [each for each in op.walk() if isinstance(each, rnn.LstmOp | rnn.LayerOp)]:
+            if reason := self._reason_to_keep(layer):
+                remark(layer, f"{layer.name} stays in float: {reason}")
+            elif isinstance(layer, rnn.LstmOp):
+                _convert_stack(layer)
+            else:
+                _convert_layer(layer, quantized)
+
+    def _reason_to_keep(self, op: rnn.LstmOp | rnn.LayerOp) -> str | None:
+        if obstacles := list(_obstacles(op)):
+            return f"int8 cannot take {'; '.join(obstacles)}"
+        if (count := _weight_count(op)) < self.min_weights:
+            return (
+                f"int8 would be no faster with {count} weights in a direction "
+                f"(min-weights is {self.min_weights})"
+            )
+        return None
