@@ -1,0 +1,72 @@
+"""What a precision gains in speed and loses in accuracy, beside float32."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import narrowcast
+from narrowcast.analysis.accuracy import relative_error
+from narrowcast.analysis.timing import seconds_per_call, timed
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from narrowcast.dialects.arrays import Array
+
+BASELINE = "f32"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    precision: str
+    compile_seconds: float
+    call_seconds: float
+    errors: dict[str, float]
+    """Each result's relative error against float32, by the result's name."""
+
+
+def measure(
+    module: ModuleOp, inputs: Mapping[str, Array], precision: str, **options: Any
+) -> list[Measurement]:
+    """Compile and time `module` in float32, which comes first, and in `precision`.
+
+    `options` go to `narrowcast.compile`.
+    """
+    compiled = {
+        name: timed(partial(narrowcast.compile, module, precision=name, **options))
+        for name in dict.fromkeys([BASELINE, precision])
+    }
+    signature = compiled[BASELINE][0].signature
+    arguments = signature.bind((), inputs)
+    calls = {name: partial(program, *arguments) for name, (program, _) in compiled.items()}
+    exact = calls[BASELINE]()
+    call_seconds = seconds_per_call(calls)
+    return [
+        Measurement(
+            name,
+            compile_seconds,
+            call_seconds[name],
+            {
+                result.name: relative_error(ours, theirs)
+                for result, ours, theirs in zip(signature.results, calls[name](), exact)
+            },
+        )
+        for name, (_, compile_seconds) in compiled.items()
+    ]
+
+
+def table(measurements: Sequence[Measurement]) -> str:
+    """The figures from `measure`, one line for each precision."""
+    baseline = measurements[0]
+    lines = [f"{'precision':9} {'compile':>9} {'per call':>14} {'speed':>7}  error against f32"]
+    for row in measurements:
+        errors = ", ".join(f"{name} {error:.2g}" for name, error in row.errors.items())
+        speed = baseline.call_seconds / row.call_seconds
+        lines.append(
+            f"{row.precision:9} {row.compile_seconds:7.2f} s {row.call_seconds * 1e6:11.1f} us "
+            f"{speed:6.2f}x  {'-' if row is baseline else errors}"
+        )
+    return "\n".join(lines)
