@@ -1,18 +1,23 @@
-"""Reads, checks and writes MLIR text."""
+"""Reads, checks and writes MLIR text.
+
+Every work-around for xDSL's parser, printer and verifier is in this package, as a subclass or a
+table. Nothing in xDSL is patched, since other compilers share it with us.
+"""
 
 from io import StringIO
-from os import PathLike
-from pathlib import Path
+from os import PathLike, fspath
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.parser import Parser
-from xdsl.printer import Printer
-from xdsl.utils.exceptions import DiagnosticException, ParseError
 
-from narrowcast.errors import Error
+from narrowcast.frontends.mlir.parser import parse_unverified, written_name
+from narrowcast.frontends.mlir.printer import Printer
+from narrowcast.frontends.mlir.source import read_text
+from narrowcast.frontends.mlir.verifier import verify
 from narrowcast.registry import DIALECTS
+
+__all__ = ["new_context", "parse", "read", "to_text", "verify", "written_name"]
 
 
 def new_context() -> Context:
@@ -24,26 +29,20 @@ def new_context() -> Context:
 
 
 def parse(text: str, name: str = "<input>") -> ModuleOp:
-    try:
-        module = Parser(new_context(), text, name).parse_module()
-    except ParseError as error:
-        raise Error(f"{error.span.get_location()}: {error.msg}") from None
+    """The verified module in `text`; `name` stands for the file in locations and errors."""
+    module = parse_unverified(new_context(), text, name)
     verify(module)
     return module
 
 
 def read(path: str | PathLike[str]) -> ModuleOp:
-    return parse(Path(path).read_text("utf-8-sig"), str(path))
-
-
-def verify(module: ModuleOp) -> None:
-    try:
-        module.verify()
-    except DiagnosticException as error:
-        raise Error(str(error)) from None
+    """The verified module in a UTF-8 file."""
+    return parse(read_text(fspath(path)), fspath(path))
 
 
 def to_text(module: ModuleOp, locations: bool = False) -> str:
+    """Text that parses back to the same module, here and in upstream MLIR."""
     stream = StringIO()
     Printer(stream, print_debuginfo=locations).print_op(module)
-    return stream.getvalue() + "\n"
+    stream.write("\n")
+    return stream.getvalue()
