@@ -25,12 +25,12 @@ def _ceiling_quotient(a: Array, b: Array) -> Array:
     return a // b + (a % b != 0)
 
 
-def _maximum(a: Any, b: Any) -> Array:
+def _maximum(a: Array, b: Array) -> Array:
     """NumPy's maximum, with -0 below +0."""
     return np.where(a == b, np.where(np.signbit(a), b, a), np.maximum(a, b))
 
 
-def _minimum(a: Any, b: Any) -> Array:
+def _minimum(a: Array, b: Array) -> Array:
     return -_maximum(-a, -b)
 
 
@@ -163,7 +163,8 @@ def compare_floats(interpreter: Interpreter, op: arith.CmpfOp, operands: Values)
 @meaning(arith.SelectOp)
 def select(interpreter: Interpreter, op: Operation, operands: Values) -> Values:
     require_same_shapes(op, operands)
-    return (np.where(*operands),)
+    condition, if_true, if_false = map(np.asarray, operands)
+    return (np.where(condition, if_true, if_false),)
 
 
 @meaning(arith.BitcastOp)

@@ -28,7 +28,7 @@ def _run_where(
         return interpreter.run_region(region, arguments)
     with interpreter.only_where(condition):
         yielded = interpreter.run_region(region, arguments)
-    return tuple(np.where(condition, new, old) for new, old in zip(yielded, otherwise))
+    return tuple(np.where(condition, np.asarray(new), old) for new, old in zip(yielded, otherwise))
 
 
 @meaning(scf.ForOp)

@@ -135,9 +135,8 @@ def _fold(interpreter: Interpreter, op: Operation, total: Any, terms: Array) -> 
     if ufunc := _IN_ORDER.get(type(op)):
         if len(terms) <= terms[0].size:
             return reduce(ufunc, terms, total)
-        return ufunc.accumulate(np.concatenate([np.broadcast_to(total, terms[:1].shape), terms]))[
-            -1
-        ]
+        first = np.broadcast_to(total, terms[:1].shape)
+        return ufunc.accumulate(np.concatenate([first, terms]))[-1]
     while len(terms):
         half, odd = divmod(len(terms), 2)
         if odd:

@@ -48,7 +48,7 @@ def to_float(value: Any, dtype: np.dtype[Any]) -> Array:
     if dtype != ml_dtypes.bfloat16:
         return array.astype(dtype)
     # ml_dtypes rounds to f32 on the way, so whatever is inexact before that is rounded to odd.
-    if array.dtype in (np.int64, np.uint64):
+    if array.dtype.kind in "iu" and array.itemsize == 8:
         odd = np.where(array & 0x7FF != 0, (array >> 11 | 1) << 11, array)
         array = np.where(np.abs(double(array)) >= 2.0**53, odd, array)
     wide = double(array)

@@ -1,0 +1,59 @@
+"""The pass that leaves only upstream dialects."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from narrowcast.dialects import quant, rnn
+from narrowcast.lowering.to_linalg.layer import lower_layer
+from narrowcast.lowering.to_linalg.quantize import lower_quantize_asym, lower_quantize_weights
+from narrowcast.lowering.to_linalg.signless import make_signless
+from narrowcast.lowering.to_linalg.tensors import Tensor, TensorBuilder
+from narrowcast.transforms.expand_layers import ExpandLayersPass
+
+# Each gives a tensor for every result of the op, or None for one that has no use.
+_LOWERINGS: dict[type[Operation], Callable[[TensorBuilder, Any], Sequence[Tensor | None]]] = {
+    rnn.LayerOp: lower_layer,
+    quant.LayerOp: lower_layer,
+    quant.QuantizeAsymOp: lower_quantize_asym,
+    quant.QuantizeWeightsOp: lower_quantize_weights,
+}
+
+
+@dataclass(frozen=True)
+class ConvertToLinalgPass(ModulePass):
+    """Replace `rnn` and `quant` ops with loops of `linalg` ops on tensors, in upstream dialects.
+
+    Every integer becomes signless. An argument or a result that was unsigned is marked
+    `narrowcast.unsigned`, so callers see no change. Sizes that are only known at run time are
+    checked by `cf.assert`.
+    """
+
+    name = "convert-to-linalg"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        ExpandLayersPass().apply(ctx, op)
+        make_signless(op)
+        # Users go first: a layer takes over the quantization of its data, which may then be dead.
+        # A dead reshape must not make a layer's output look used.
+        for old in reversed(list(op.walk())):
+            is_dead = not any(result.uses for result in old.results)
+            if is_dead and isinstance(old, (*_LOWERINGS, tensor.CastOp, tensor.CollapseShapeOp)):
+                Rewriter.erase_op(old)
+            elif type(old) in _LOWERINGS:
+                _lower(old)
+
+
+def _lower(op: Operation) -> None:
+    builder = TensorBuilder(InsertPoint.before(op), op.location)
+    for result, new in zip(op.results, _LOWERINGS[type(op)](builder, op)):
+        if new is not None and result.uses:
+            result.replace_all_uses_with(builder.cast(new.value, result.type))
+    Rewriter.erase_op(op)

@@ -1,0 +1,211 @@
+"""The loops of a recurrent layer, which the float and the int8 one share.
+
+for each direction
+    for each chunk of steps: the data's share of the gates, in one contraction
+        for each step: h's share of the gates, then the cell
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import i32
+from xdsl.ir import Attribute
+
+from narrowcast.dialects import quant
+from narrowcast.dialects.recurrent import GATES
+from narrowcast.lowering.builder import INDEX, Expr
+from narrowcast.lowering.to_linalg.cell import lstm_cell
+from narrowcast.lowering.to_linalg.chunks import quantized_rows_of, quantizer_of, rows_of
+from narrowcast.lowering.to_linalg.gates import (
+    FloatGates,
+    Gates,
+    Int8Gates,
+    contract,
+    widened,
+    working_type,
+)
+from narrowcast.lowering.to_linalg.operands import checked_operands
+from narrowcast.lowering.to_linalg.tensors import Access, Extent, Span, Tensor, TensorBuilder
+
+# Enough rows to keep a matrix kernel busy, and few enough for their gates to stay in cache.
+CHUNK_ROWS = 96
+
+_PER_SAMPLE = ("data", "scale", "shift", "lengths", "initial_h", "initial_c")
+
+
+def lower_layer(b: TensorBuilder, op: quant.AnyLayer) -> list[Tensor | None]:
+    layer = _Layer(b, op)
+    form, sizes = op.form, layer.sizes
+    layouts = form.output_layout, form.state_layout, form.state_layout
+    widths = op.output_size, op.output_size, op.hidden_size
+    y, *finals = (
+        b.empty([(sizes | {"h": width})[axis] for axis in layout], op.element_type)
+        if result.uses
+        else None
+        for result, layout, width in zip(op.results, layouts, widths)
+    )
+    for direction in range(form.directions):
+        h, c, *written = layer.direction(direction).run([] if y is None else [y])
+        (y,) = written or [None]
+        window = {form.state_layout.index("d"): direction}
+        finals = [
+            None if final is None else final.with_slice(window, layer.as_result(state))
+            for final, state in zip(finals, (h, c))
+        ]
+    return [y, *finals]
+
+
+class _Layer:
+    """What the directions share. Making it emits all of the run-time checks."""
+
+    def __init__(self, b: TensorBuilder, op: quant.AnyLayer) -> None:
+        self.b, self.op = b, op
+        quantizer = quantizer_of(op) if isinstance(op, quant.LayerOp) else None
+        unquantized = quantizer and {"data": quantizer.input, "scale": None, "shift": None}
+        self.operands = operands = checked_operands(b, op, unquantized)
+        self.sizes = dict(zip(op.form.data_layout, operands["data"].shape), d=op.form.directions)
+        self.batch = batch = self.sizes["n"]
+        self.lengths = operands.get("lengths")
+        if self.lengths is not None:
+            self._check_lengths(self.lengths)
+
+        # An empty batch may claim any number of steps, and needs none of them run.
+        self.steps: Extent
+        self.chunk_steps: Extent
+        if isinstance(batch, int):
+            self.steps = self.sizes["t"] if batch else 0
+            self.chunk_steps = max(1, CHUNK_ROWS // max(batch, 1))
+        else:
+            self.steps = (batch > 0).select(self.sizes["t"], 0)
+            self.chunk_steps = (b.constant(CHUNK_ROWS) // batch.max(1)).max(1)
+
+        self._gates: Callable[[dict[str, Tensor]], Gates]
+        if isinstance(op, quant.LayerOp):
+            self._gates = partial(Int8Gates, b, op, rows=quantized_rows_of(b, op, operands))
+        else:
+            rows = rows_of(b, operands["data"], op.form.data_layout)
+            self._gates = partial(FloatGates, b, op, rows=rows)
+
+    def _check_lengths(self, lengths: Tensor) -> None:
+        def longer(longest: Expr) -> list[Expr]:
+            # Read as unsigned, a negative length is larger than any other.
+            return [longest.apply(arith.MaxUIOp, lengths["n"])]
+
+        (longest,) = self.b.reduce("", "n", i32, [0], longer)
+        found = self.b.scalar(longest).convert(arith.IndexCastOp, INDEX)
+        message = f"{self.op.name}: lengths must be from 0 to the number of steps in data"
+        self.b.require(found.compare("ule", self.sizes["t"]), message)
+
+    def direction(self, index: int) -> "_Direction":
+        weights = {
+            name: operand.slice({0: index})
+            for name, operand in self.operands.items()
+            if name not in _PER_SAMPLE
+        }
+        peepholes = weights.get("peepholes")
+        peepholes = peepholes and peepholes.expand(0, [3, self.op.hidden_size])
+        return _Direction(self, index, self._gates(weights), peepholes, weights.get("projection"))
+
+    def initial_state(self, name: str, direction: int, width: int) -> Tensor:
+        """A tensor [N, width] of its own, for the loops to overwrite."""
+        if name not in self.operands:
+            return self.b.full([self.batch, width], 0, working_type(self.op.element_type))
+        given = self.operands[name].slice({self.op.form.state_layout.index("d"): direction})
+
+        def copied() -> list[Expr]:
+            x = widened(given["nj"])
+            # A sample with no steps ends with zeros, and no step will change it.
+            return [x if self.lengths is None else (self.lengths["n"] > 0).select(x, 0.0)]
+
+        return self.b.map("nj", copied)[0]
+
+    def as_result(self, state: Tensor) -> Tensor:
+        element = self.op.element_type
+        if state.element == element:
+            return state
+        return self.b.map("nj", lambda: [_narrowed(state["nj"], element)])[0]
+
+
+@dataclass(frozen=True)
+class _Direction:
+    """One pass over the steps. Its loops carry h, c and, if it has a use, the output y."""
+
+    layer: _Layer
+    index: int
+    gates: Gates
+    peepholes: Tensor | None
+    projection: Tensor | None
+
+    def run(self, y: Sequence[Tensor]) -> list[Tensor]:
+        layer, op = self.layer, self.layer.op
+        h = layer.initial_state("initial_h", self.index, op.output_size)
+        c = layer.initial_state("initial_c", self.index, op.hidden_size)
+        return layer.b.carry(layer.steps, layer.chunk_steps, self._chunk, h, c, *y)
+
+    def _chunk(self, done: Expr, *state: Tensor) -> list[Tensor]:
+        layer, b = self.layer, self.layer.b
+        backward = layer.op.form.backward[self.index]
+        left = b.expr(layer.steps) - done
+        count = left.min(layer.chunk_steps)
+        first = left - count if backward else done
+        shares = self.gates.from_input(Span(first, count)).named("gx")
+        by_gate = shares.expand(1, [GATES, layer.op.hidden_size])
+
+        def step(number: Expr, *state: Tensor) -> list[Tensor]:
+            offset = count - number - 1 if backward else number
+            from_input = by_gate.slice({0: Span(offset * layer.batch, layer.batch)})
+            return self._step(first + offset, from_input, *state)
+
+        return b.carry(count, 1, step, *state)
+
+    def _step(self, t: Expr, from_input: Tensor, h: Tensor, c: Tensor, *y: Tensor) -> list[Tensor]:
+        layer, b, op = self.layer, self.layer.b, self.layer.op
+        from_state = self.gates.from_state(h.named("h"))
+        layout = op.form.output_layout
+        window = {layout.index("t"): t, layout.index("d"): self.index}
+        order = "nj" if layout.index("n") < layout.index("h") else "jn"
+        y_step: list[Access] = [(each.named("y").slice(window), order) for each in y]
+        c.named("c")
+
+        def read_gate(position: int) -> Expr:
+            return from_input[f"n{position}j"] + from_state(position)
+
+        def within_length(new: Expr, otherwise: Expr | float) -> Expr:
+            if layer.lengths is None:
+                return new
+            return (t < layer.lengths["n"].convert(arith.IndexCastOp, INDEX)).select(new, otherwise)
+
+        def cell(_: Expr, old_c: Expr) -> list[Expr]:
+            with b.contracting():
+                new_h, new_c = lstm_cell(
+                    op, self.index, read_gate, self.gates.activate, self.peepholes, old_c
+                )
+            return [new_h, within_length(new_c, old_c)]
+
+        def h_and_y(new_h: Expr, old_h: Expr) -> list[Expr]:
+            outputs = [_narrowed(within_length(new_h, 0.0), each.element) for each in y]
+            return [within_length(new_h, old_h), *outputs]
+
+        if self.projection is None:
+
+            def advance(old_h: Expr, old_c: Expr, *_: Expr) -> list[Expr]:
+                new_h, new_c = cell(old_h, old_c)
+                new_h, *new_y = h_and_y(new_h, old_h)
+                return [new_h, new_c, *new_y]
+
+            h, c, *written = b.update("nj", [(h, "nj"), (c, "nj"), *y_step], advance)
+        else:
+            wide, c = b.update("nj", [(b.empty(c.shape, c.element), "nj"), (c, "nj")], cell)
+            projected = contract(b, wide, self.projection)
+
+            def store(old_h: Expr, *_: Expr) -> list[Expr]:
+                return h_and_y(projected["nj"], old_h)
+
+            h, *written = b.update("nj", [(h, "nj"), *y_step], store)
+        return [h, c, *(whole.with_slice(window, part) for whole, part in zip(y, written))]
+
+
+def _narrowed(x: Expr, element: Attribute) -> Expr:
+    return x if x.type == element else x.convert(arith.TruncFOp, element)
