@@ -150,8 +150,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Error, MemoryError) as error:
         print(f"narrowcast: error: {str(error) or 'out of memory'}", file=sys.stderr)
         return 1
-    except BrokenPipeError:
-        # The reader has left, as `head` does. Python would complain when it flushes at exit.
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):  # That is only a reader leaving, as `head` does.
+            print(f"narrowcast: error: {error}", file=sys.stderr)
+        # If standard output is at fault, Python's own flush at exit would fail as well.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
