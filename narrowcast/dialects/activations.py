@@ -12,7 +12,7 @@ PARAMETERS: dict[str, tuple[float, ...]] = {
     "relu": (),  # max(x, 0)
     "affine": (0.0, 0.0),  # alpha * x + beta
     "leaky_relu": (0.01,),  # alpha * x if x < 0 else x
-    "thresholded_relu": (1.0,),  # 0 if x <= alpha else x
+    "thresholded_relu": (1.0,),  # 0 if x < alpha else x
     "scaled_tanh": (0.0, 0.0),  # alpha * tanh(beta * x)
     "hard_sigmoid": (0.2, 0.5),  # min(max(alpha * x + beta, 0), 1)
     "elu": (1.0,),  # alpha * (exp(x) - 1) if x < 0 else x

@@ -279,7 +279,7 @@ class LayerOp(LayerBase):
         names = [] if self.activations is None else [name.data for name in self.activations]
         wanted = len(LSTM_ACTIVATIONS) * self.form.directions
         if self.activations is not None and len(names) != wanted:
-            raise VerifyException(f"(C6) there are {len(names)} activations, but must be {wanted}")
+            raise VerifyException(f"(C6) activations needs {wanted} names, not {len(names)}")
         for name in names:
             if name not in PARAMETERS:
                 raise VerifyException(

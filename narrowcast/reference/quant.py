@@ -32,7 +32,7 @@ def _quantize_rows(
     half = _half_range(low, high)
     scale = np.where(half < _TINY, 1, 127.5 / half)
     shift = np.where(half < _TINY, 0, 255 - high * scale)
-    finite = np.isfinite(rows).all(axis=-1)
+    finite = np.asarray(np.isfinite(rows).all(axis=-1))
     rounded = np.clip(np.rint(rows * scale[..., None] + shift[..., None]), 0, 255)
     quantized = np.where(finite[..., None], rounded, 0).astype(np.uint8)
     return quantized, np.where(finite, scale, _NAN), np.where(finite, shift, _NAN)

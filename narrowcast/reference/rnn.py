@@ -26,7 +26,7 @@ _FUNCTIONS: dict[str, Callable[[Array, float, float], Array]] = {
     "relu": lambda x, alpha, beta: np.maximum(x, 0),
     "affine": lambda x, alpha, beta: alpha * x + beta,
     "leaky_relu": lambda x, alpha, beta: np.where(x < 0, alpha * x, x),
-    "thresholded_relu": lambda x, alpha, beta: np.where(x <= alpha, 0, x),
+    "thresholded_relu": lambda x, alpha, beta: np.where(x < alpha, 0, x),
     "scaled_tanh": lambda x, alpha, beta: alpha * np.tanh(beta * x),
     "hard_sigmoid": lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
     "elu": lambda x, alpha, beta: np.where(x < 0, alpha * np.expm1(x), x),
