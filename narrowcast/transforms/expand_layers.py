@@ -133,6 +133,9 @@ class _Expansion:
             self._dim(states, axis) if size == DYNAMIC_INDEX else size
             for axis, size in enumerate(shape)
         ]
+        if 0 in shape:  # Upstream MLIR refuses any slice of a tensor that is statically empty.
+            dynamic = [size for size in sizes if isinstance(size, SSAValue)]
+            return self.edit.insert(tensor.EmptyOp(dynamic, self._type(*shape))).tensor
         rows = tensor.ExtractSliceOp(states, [first, 0, 0], sizes, [1, 1, 1], self._type(*shape))
         return self.edit.insert(rows).result
 

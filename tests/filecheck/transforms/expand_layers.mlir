@@ -70,3 +70,12 @@ func.func @dynamic(%x: tensor<?x?x3xf32>, %p: tensor<?xf32>, %h: tensor<?x?x?xf3
   %y = rnn.lstm(%x, %p, %h, %c) <state_size = 1, num_layers = 2> : (tensor<?x?x3xf32>, tensor<?xf32>, tensor<?x?x?xf32>, !states) -> tensor<?x?x?xf32>
   return %y : tensor<?x?x?xf32>
 }
+
+// Upstream MLIR refuses any slice of a tensor that is statically empty.
+// CHECK-LABEL: @empty_batch
+// CHECK-NOT:   tensor.extract_slice %h
+// CHECK:       tensor.empty() : tensor<1x0x1xf32>
+func.func @empty_batch(%x: tensor<5x0x3xf32>, %p: tensor<40xf32>, %h: tensor<2x0x1xf32>) -> tensor<5x0x1xf32> {
+  %y = rnn.lstm(%x, %p, %h, %h) <state_size = 1, num_layers = 2> : (tensor<5x0x3xf32>, tensor<40xf32>, tensor<2x0x1xf32>, tensor<2x0x1xf32>) -> tensor<5x0x1xf32>
+  return %y : tensor<5x0x1xf32>
+}
