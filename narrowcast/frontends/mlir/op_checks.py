@@ -133,8 +133,9 @@ def _check_branch(op: Any) -> None:
 
 def _check_yields(op: Any) -> None:
     for region in op.regions:
-        yielded = region.block.last_op.operand_types if region.blocks else ()
-        _same_types("the yielded values", yielded, "the results are", op.result_types)
+        ends = [block.last_op for block in region.blocks]
+        for yielded in [end.operand_types for end in ends if not end.successors] if ends else [()]:
+            _same_types("the yielded values", yielded, "the results are", op.result_types)
 
 
 def _check_while(op: Any) -> None:
@@ -155,15 +156,21 @@ def _check_structured(op: Any) -> None:
     _require(body.last_op.name == "linalg.yield", "the body must end in linalg.yield")
     expected = elements[len(elements) - len(outputs) :]
     _same_types("the yielded values", body.last_op.operand_types, "the outs hold", expected)
-    if hasattr(op, "dimensions"):
-        dimensions, rank = op.dimensions.get_values(), max(len(_shape(x)) for x in op.operands)
-        valid = set(dimensions) & set(range(rank))
-        _require(len(valid) == len(dimensions), f"the dimensions must differ and be below {rank}")
-    elif hasattr(op, "permutation"):
-        order = sorted(op.permutation.get_values())
-        _require(order == list(range(len(order))), "the permutation must have each axis once")
-    else:
+    if hasattr(op, "get_indexing_maps"):
         _check_loop_sizes(op)
+
+
+def _check_dimensions(op: Any) -> None:
+    dimensions, rank = op.dimensions.get_values(), max(len(_shape(x)) for x in op.operands)
+    valid = set(dimensions) & set(range(rank))
+    _require(len(valid) == len(dimensions), f"the dimensions must differ and be below {rank}")
+    op.verify_()
+
+
+def _check_permutation(op: Any) -> None:
+    order = sorted(op.permutation.get_values())
+    _require(order == list(range(len(order))), "the permutation must have each axis once")
+    op.verify_()
 
 
 def _check_loop_sizes(op: Any) -> None:
@@ -266,6 +273,15 @@ def _check_regrouping(op: Any) -> None:
         _require(size == product, f"the sizes of axes {group} do not multiply to their group's")
 
 
+def _check_pad(op: Any) -> None:
+    body = op.regions[0].block
+    _same_element_type(op.source, op.result, *body.last_op.operands)
+    terms = zip(_shape(op.source), op.static_low.get_values(), op.static_high.get_values())
+    for axis, (parts, size) in enumerate(zip(terms, _shape(op.result))):
+        fits = DYNAMIC_INDEX in (*parts, size) or sum(parts) == size
+        _require(fits, f"axis {axis} has size {sum(parts)} once padded, not {size}")
+
+
 def _check_reshape(op: Any) -> None:
     """xDSL multiplies dynamic sizes as if they were numbers."""
     if DYNAMIC_INDEX not in (*_shape(op.source), *_shape(op.result)):
@@ -279,6 +295,9 @@ _INSTEAD: dict[str, Callable[[Operation], None]] = {
     "arith.cmpf": _check_comparison,
     "arith.cmpi": _check_comparison,
     "arith.constant": _check_constant,
+    "linalg.broadcast": _check_dimensions,
+    "linalg.reduce": _check_dimensions,
+    "linalg.transpose": _check_permutation,
     "tensor.collapse_shape": _check_regrouping,
     "tensor.expand_shape": _check_regrouping,
     "tensor.reshape": _check_reshape,
@@ -291,8 +310,10 @@ _ALSO: dict[str, Callable[[Operation], None]] = {
     "cf.cond_br": _check_branch,
     "func.func": _check_function,
     "linalg.index": _check_index,
+    "scf.execute_region": _check_yields,
     "scf.for": _check_yields,
     "scf.if": _check_yields,
+    "scf.index_switch": _check_yields,
     "scf.while": _check_while,
     "tensor.empty": _check_dynamic_sizes,
     "tensor.extract": _check_indices,
@@ -300,4 +321,5 @@ _ALSO: dict[str, Callable[[Operation], None]] = {
     "tensor.from_elements": _check_from_elements,
     "tensor.insert": _check_indices,
     "tensor.insert_slice": _check_slice,
+    "tensor.pad": _check_pad,
 }

@@ -29,6 +29,16 @@ class Printer(BasePrinter):
         super().print_op(op)
         self.print_generic_format = False
 
+    def print_operation_type(self, op: Operation) -> None:
+        # xDSL adds the location here, which is in the middle of custom forms such as scf.while's.
+        self.print_function_type(op.operand_types, op.result_types)
+
+    def print_op_with_default_format(self, op: Operation) -> None:
+        super().print_op_with_default_format(op)
+        if self.print_debuginfo:
+            self.print_string(" ")
+            self.print_attribute(op.location)
+
     def print_ssa_value(self, value: SSAValue) -> str:
         # xDSL prints %h_2 as %h, and can give two values one name when a hint ends in _1.
         if value not in self._ssa_values and (hint := value.name_hint):
