@@ -22,7 +22,6 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
 from xdsl.irdl import IRDLOperation
 from xdsl.utils.exceptions import VerifyException
-from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
 
@@ -77,8 +76,8 @@ def _check_declared(op: Operation) -> None:
 
 def _check_signless(op: Operation) -> None:
     for value in (*op.operands, *op.results):
-        element = get_element_type_or_self(value.type)
-        if isa(element, IntegerType) and element.signedness.data != Signedness.SIGNLESS:
+        element = cast(Any, get_element_type_or_self(value.type))
+        if element.name == IntegerType.name and element.signedness.data != Signedness.SIGNLESS:
             raise VerifyException(
                 f"integers here must be signless: i{element.bitwidth}, not {element}"
             )
