@@ -1,0 +1,82 @@
+"""narrowcast: a precision compiler. The heavy imports wait for their first use."""
+
+from __future__ import annotations
+
+import sys
+from os import PathLike
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeAlias
+
+from narrowcast.errors import Error
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from narrowcast.reference import Reference
+    from narrowcast.runtime.program import Program
+
+__all__ = ["Error", "compile", "load", "reference"]
+
+Model: TypeAlias = "ModuleOp | str | PathLike[str]"
+
+
+def load(path: str | PathLike[str]) -> ModuleOp:
+    """Read an `.mlir` or `.onnx` file."""
+    from narrowcast import frontends
+
+    return frontends.load(path)
+
+
+def compile(
+    model: Model,
+    precision: str = "f32",
+    *,
+    device: str = "cpu",
+    cpu: str | None = None,
+    threads: int | None = None,
+    entry: str | None = None,
+) -> Program:
+    """Compile a module, which stays as it is, or a file.
+
+    `precision` is "f32", the program as written, or "int8". `cpu` is an LLVM name such as
+    "haswell"; by default, this machine's. `threads` is the most that one call may use. `entry`
+    names the function; by default @main, or the only public one.
+    """
+    from narrowcast.lowering.cpu.targets import HOST
+    from narrowcast.runtime.program import compile_module
+
+    if device != "cpu":
+        raise Error(f"device must be 'cpu', not {device!r}")
+    if threads is not None and (type(threads) is not int or threads < 1):
+        raise Error(f"threads must be a positive integer, not {threads!r}")
+    return compile_module(_own_module(model), precision, cpu or HOST, entry)
+
+
+def reference(model: Model, *, entry: str | None = None) -> Reference:
+    """A module or a file as a function that NumPy runs, op by op."""
+    from narrowcast.reference import Reference
+
+    return Reference(_own_module(model), entry)
+
+
+def _own_module(model: Model) -> ModuleOp:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from narrowcast.frontends.mlir import verify
+
+    if isinstance(model, str | PathLike):
+        return load(model)
+    if not isinstance(model, ModuleOp):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise Error(f"the model must be a path or a ModuleOp, not {type(model).__name__}")
+    verify(model)
+    return model.clone()
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: object) -> None:
+        # Importing the subpackage `reference` would otherwise replace the function of that name.
+        if name != "reference" or not isinstance(value, ModuleType):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar, cast
 
-from xdsl.dialects import arith, cf, scf
+from xdsl.dialects import arith, cf, scf, vector
 from xdsl.dialects.builtin import (
     AnyFloat,
     FloatAttr,
@@ -15,15 +15,45 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     LocationAttr,
     UnknownLoc,
+    VectorType,
 )
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
+from xdsl.utils.type import get_element_type_or_self
+
+from narrowcast.dialects import machine
 
 OpT = TypeVar("OpT", bound=Operation)
 Operand: TypeAlias = "Expr | SSAValue | int | float"
 
 INDEX = IndexType()
+
+# xDSL refuses vectors in these.
+_SCALAR_ONLY = frozenset(
+    f"arith.{name}"
+    for name in (
+        *("cmpi", "cmpf", "select", "index_cast", "extf", "truncf"),
+        *("extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi", "fptoui"),
+    )
+)
+
+
+def lanes_of(type: Attribute) -> int | None:
+    """The length of a vector; None for a scalar."""
+    return type.get_shape()[0] if isa(type, VectorType) else None
+
+
+def with_lanes(type: Attribute, lanes: int | None) -> Attribute:
+    """The element type of `type`, as a vector of that length or as a scalar."""
+    element = get_element_type_or_self(type)
+    return element if lanes is None else VectorType(element, [lanes])
+
+
+def kind_of(op: Operation) -> str:
+    """The name of the scalar op that `op` applies, be it to scalars or to vectors."""
+    return op.callee.data if isinstance(op, machine.LanewiseOp) else op.name
 
 
 class Builder:
@@ -56,9 +86,15 @@ class Builder:
 
     def emit(self, op: Operation) -> Expr:
         """Insert an op with one result."""
+        if op.name in _SCALAR_ONLY and (lanes := lanes_of(op.operands[0].type)):
+            draft, type = op, with_lanes(op.results[0].type, lanes)
+            op = machine.LanewiseOp(draft.name, tuple(draft.operands), type, draft.properties)
+            draft.drop_all_references()
         return Expr(self, self.insert(op).results[0])
 
     def constant(self, number: float, type: Attribute = INDEX) -> Expr:
+        if lanes := lanes_of(type):
+            return self.constant(number, get_element_type_or_self(type)).splat(lanes)
         if isinstance(type, AnyFloat):
             return self.emit(arith.ConstantOp(FloatAttr(float(number), type)))
         return self.emit(
@@ -134,7 +170,7 @@ class Builder:
 
 @dataclass(frozen=True, eq=False)
 class Expr:
-    """A scalar value whose operators insert `arith` ops. Integers count as signed."""
+    """A scalar or vector whose operators insert `arith` ops. Integers count as signed."""
 
     builder: Builder
     value: SSAValue
@@ -145,7 +181,14 @@ class Expr:
 
     @property
     def is_float(self) -> bool:
-        return isinstance(self.type, AnyFloat)
+        return isinstance(self.element_type, AnyFloat)
+
+    @property
+    def element_type(self) -> Attribute:
+        return get_element_type_or_self(self.type)
+
+    def splat(self, lanes: int) -> Expr:
+        return self.builder.emit(vector.BroadcastOp(self.value, VectorType(self.type, [lanes])))
 
     def like(self, other: Operand) -> Expr:
         """`other` as an expression; a number takes this one's type."""
@@ -157,8 +200,8 @@ class Expr:
         return self.builder.emit(kind(self.value, *operands, **options))
 
     def convert(self, kind: Callable[..., Operation], type: Attribute) -> Expr:
-        """A cast, such as `x.convert(arith.SIToFPOp, f32)`."""
-        return self.builder.emit(kind(self.value, type))
+        """A cast, such as `x.convert(arith.SIToFPOp, f32)`. A vector keeps its length."""
+        return self.builder.emit(kind(self.value, with_lanes(type, lanes_of(self.type))))
 
     def _arithmetic(
         self, on_floats: Callable[..., Operation], on_ints: Callable[..., Operation], other: Operand

@@ -1,0 +1,33 @@
+"""From lowered IR to LLVM IR."""
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from narrowcast.dialects.arrays import Array
+from narrowcast.lowering.cpu.pipeline import CPU, LowerToCpuPass
+from narrowcast.lowering.llvm.emitter import emit_function
+from narrowcast.lowering.llvm.scratch import ALIGNMENT
+from narrowcast.lowering.llvm.types import constant_bytes
+from narrowcast.lowering.nests import functions
+from narrowcast.lowering.to_linalg import ConvertToLinalgPass
+
+
+def llvm_text(module: ModuleOp) -> str:
+    """A module as LLVM IR with its constants in it. One not yet lowered is lowered for the host."""
+    if CPU not in module.attributes:
+        module = module.clone()
+        for step in ConvertToLinalgPass(), LowerToCpuPass():
+            step.apply(Context(), module)
+    output = ir.Module()
+    output.triple = llvm.get_process_triple()
+
+    def embed(array: Array) -> ir.GlobalVariable:
+        data = constant_bytes(output, "data", array.tobytes())
+        data.align = ALIGNMENT
+        return data
+
+    for function in functions(module):
+        emit_function(output, function, f"narrowcast.{function.sym_name.data}", embed)
+    return str(output)

@@ -1,0 +1,55 @@
+"""Facts about upstream ops that xDSL leaves to its users to work out."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias, TypeVar
+
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
+from xdsl.ir import SSAValue
+from xdsl.ir.affine import AffineMap
+from xdsl.utils.hints import isa
+
+T = TypeVar("T")
+SliceOp: TypeAlias = tensor.ExtractSliceOp | tensor.InsertSliceOp
+RegroupOp: TypeAlias = tensor.CollapseShapeOp | tensor.ExpandShapeOp
+LoopNestOp: TypeAlias = LinalgStructuredOperation | linalg.BroadcastOp | linalg.ReduceOp
+
+
+def stated_shape(value: SSAValue) -> tuple[int, ...]:
+    assert isa(value.type, TensorType)
+    return value.type.get_shape()
+
+
+def merge(static: Sequence[int], dynamic: Iterable[T]) -> list[int | T]:
+    """A list of sizes or positions, with its dynamic entries filled in."""
+    rest = iter(dynamic)
+    return [next(rest) if entry == DYNAMIC_INDEX else entry for entry in static]
+
+
+def kept_axes(op: SliceOp) -> list[int]:
+    """The axes of a slice that its small tensor has; that may drop those of static size 1."""
+    part = op.result if isinstance(op, tensor.ExtractSliceOp) else op.source
+    stated, sizes = stated_shape(part), op.static_sizes.get_values()
+    kept: list[int] = []
+    for axis, size in enumerate(sizes):
+        if size != 1 or len(stated) == len(sizes) or stated[len(kept) : len(kept) + 1] == (1,):
+            kept.append(axis)
+    return kept
+
+
+def axis_groups(op: RegroupOp) -> list[list[int]]:
+    """For each axis of the collapsed tensor, its axes in the expanded one."""
+    return [[axis.value.data for axis in group] for group in op.reassociation]
+
+
+def indexing_maps(op: LoopNestOp) -> list[AffineMap]:
+    """One map per operand, from the op's loops to that operand's indices."""
+    if isinstance(op, LinalgStructuredOperation):
+        return [map.data for map in op.get_indexing_maps()]
+    is_reduction = isinstance(op, linalg.ReduceOp)
+    whole = AffineMap.identity(len(stated_shape(op.input if is_reduction else op.init)))
+    dropped = op.dimensions.get_values()
+    part = whole.drop_results([axis in dropped for axis in range(whole.num_dims)])
+    return [whole, part] if is_reduction else [part, whole]

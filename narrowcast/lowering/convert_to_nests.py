@@ -1,0 +1,222 @@
+"""The `convert-to-nests` pass."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import affine, arith, tensor
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ModuleOp,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.utils.type import get_element_type_or_self
+
+from narrowcast.dialects.upstream import LoopNestOp, axis_groups, merge, stated_shape
+from narrowcast.errors import OperationError
+from narrowcast.lowering.builder import INDEX, Builder, Expr, Operand, with_lanes
+from narrowcast.lowering.indices import Index, constant_of, indices_of, volume
+from narrowcast.lowering.linalg_to_nests import affine_index, convert_loop_nest
+from narrowcast.lowering.nests import functions, inline, nest, read, replace
+from narrowcast.lowering.shapes import (
+    Checks,
+    Shapes,
+    Sizes,
+    Window,
+    collapse,
+    is_tensor,
+)
+from narrowcast.lowering.support import require_supported
+from narrowcast.lowering.tensors import empty, insert, reshape
+
+
+@dataclass(frozen=True)
+class ConvertToNestsPass(ModulePass):
+    """Turn all that computes elements into `machine.nest`, and check sizes and positions.
+
+    What remains of the `tensor` dialect is slices, reshapes and updates. Dynamic sizes become
+    arithmetic on those of the arguments. An op that the back end cannot compile is refused.
+    """
+
+    name = "convert-to-nests"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            require_supported(function)
+            _convert_inside(function, Shapes())
+
+
+def _convert_inside(parent: Operation, shapes: Shapes) -> None:
+    for op in [op for region in parent.regions for block in region.blocks for op in block.ops]:
+        _convert_inside(op, shapes)
+        convert = _CONVERTERS.get(type(op))
+        if isinstance(op, LoopNestOp):
+            convert = convert_loop_nest
+        elif op.dialect_name() in ("arith", "math") and any(map(is_tensor, op.operands)):
+            convert = _elementwise
+        if convert is None:
+            continue
+        checks = Checks(Builder.before(op), op)
+        values = convert(op, shapes, checks)
+        if values is not None:
+            replace(op, [_as_stated(r, v, shapes, checks) for r, v in zip(op.results, values)])
+
+
+def _as_stated(result: SSAValue, operand: Operand, shapes: Shapes, checks: Checks) -> SSAValue:
+    """A result's replacement, with the result's very type."""
+    value = checks.builder.value(operand)
+    if value.type == result.type:
+        return value
+    _check_stated(result, shapes.of(value), checks)
+    return checks.builder.emit(tensor.CastOp(value, result.type)).value  # pyright: ignore[reportArgumentType]
+
+
+def _check_stated(result: SSAValue, sizes: Sizes, checks: Checks) -> None:
+    stated = stated_shape(result)
+    if len(stated) != len(sizes):
+        raise OperationError(checks.op, f"the result has rank {len(sizes)}, unlike {result.type}")
+    claimed = [size if n == DYNAMIC_INDEX else Index.of(n) for n, size in zip(stated, sizes)]
+    checks.same(sizes, claimed, f"the sizes do not fit the type {result.type}")
+
+
+def _element_type(op: Operation) -> Attribute:
+    return get_element_type_or_self(op.results[0].type)
+
+
+def _elementwise(op: Operation, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
+    builder = checks.builder
+    first, *others = [shapes.of(operand) for operand in op.operands if is_tensor(operand)]
+    for sizes in others:
+        checks.same(first, sizes, "the operands differ in shape")
+
+    def body(*point: Expr) -> Sequence[Operand]:
+        elements = [read(builder, x, point).value if is_tensor(x) else x for x in op.operands]
+        types = [with_lanes(type, None) for type in op.result_types]
+        scalar = op.create(operands=elements, result_types=types, properties=op.properties)
+        return builder.insert(scalar).results
+
+    return nest(builder, first, body)
+
+
+def _check_view(op: Operation, shapes: Shapes, checks: Checks) -> None:
+    source, sizes = shapes.of(op.operands[0]), shapes.derive(op.results[0])
+    if isinstance(op, tensor.ExtractSliceOp):
+        checks.window(Window.of(op), source)
+    if isinstance(op, tensor.ExpandShapeOp):
+        _check_not_negative(sizes, checks)
+        checks.same(source, collapse(sizes, axis_groups(op)), "the sizes do not multiply up")
+    _check_stated(op.results[0], sizes, checks)
+
+
+def _check_not_negative(sizes: Sequence[Index], checks: Checks) -> None:
+    for size in sizes:
+        if size.constant is None or size.constant < 0:
+            checks.require(size.emit(checks.builder) >= 0, "a size is negative")
+
+
+def _dim(op: tensor.DimOp, shapes: Shapes, checks: Checks) -> Sequence[Operand] | None:
+    builder, sizes = checks.builder, shapes.of(op.source)
+    if (axis := constant_of(op.index)) is not None and 0 <= axis < len(sizes):
+        return None if sizes[axis] == Index.of(op.result) else [sizes[axis].emit(builder)]
+    checks.require(checks.within(Index.of(op.index), Index.of(len(sizes))), "no such axis")
+    chosen = builder.constant(0)
+    for axis, size in enumerate(sizes):
+        chosen = builder.expr(op.index).compare("eq", axis).select(size.emit(builder), chosen)
+    return [chosen]
+
+
+def _check_element(source: SSAValue, op: Any, shapes: Shapes, checks: Checks) -> None:
+    for axis, (index, size) in enumerate(zip(op.indices, shapes.of(source), strict=True)):
+        checks.require(checks.within(Index.of(index), size), f"index {axis} is out of bounds")
+
+
+def _extract(op: tensor.ExtractOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
+    _check_element(op.tensor, op, shapes, checks)
+    return [read(checks.builder, op.tensor, op.indices)]
+
+
+def _insert(op: tensor.InsertOp, shapes: Shapes, checks: Checks) -> None:
+    _check_element(op.dest, op, shapes, checks)
+
+
+def _empty(op: tensor.EmptyOp, shapes: Shapes, checks: Checks) -> None:
+    _check_not_negative(shapes.of(op.tensor), checks)
+
+
+def _splat(op: tensor.SplatOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
+    sizes = indices_of(merge(stated_shape(op.result), op.dynamicSizes))
+    _check_not_negative(sizes, checks)
+    return nest(checks.builder, sizes, lambda *_: [op.input])
+
+
+def _from_elements(op: tensor.FromElementsOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
+    builder, shape = checks.builder, stated_shape(op.result)
+    whole = empty(builder, _element_type(op), shape)
+    for element, point in zip(op.elements, product(*map(range, shape))):
+        whole = builder.emit(tensor.InsertOp(element, whole, builder.values(point))).value
+    return [whole]
+
+
+def _concat(op: tensor.ConcatOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
+    axis, parts = op.dim.value.data, [shapes.of(part) for part in op.inputs]
+    before, after = parts[0][:axis], parts[0][axis + 1 :]
+    length = reduce(Index.__add__, (sizes[axis] for sizes in parts))
+    whole = empty(checks.builder, _element_type(op), [*before, length, *after])
+    offsets = [Index.of(0)] * len(parts[0])
+    for part, sizes in zip(op.inputs, parts):
+        checks.same(before + after, sizes[:axis] + sizes[axis + 1 :], "the parts differ in shape")
+        whole = insert(checks.builder, part, whole, offsets, sizes)
+        offsets[axis] += sizes[axis]
+    return [whole]
+
+
+def _pad(op: tensor.PadOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
+    builder = checks.builder
+    low = indices_of(merge(op.static_low.get_values(), op.low))
+    high = indices_of(merge(op.static_high.get_values(), op.high))
+    _check_not_negative(low + high, checks)
+    sizes = [a + size + b for a, size, b in zip(low, shapes.of(op.source), high)]
+    (border,) = nest(builder, sizes, lambda *point: inline(builder, op.region.block, point))
+    return [insert(builder, op.source, border, low, shapes.of(op.source))]
+
+
+def _reshape(op: tensor.ReshapeOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
+    builder, old = checks.builder, shapes.of(op.source)
+    rank = len(stated_shape(op.result))
+    checks.same(shapes.of(op.shape), [Index.of(rank)], "the shape has the wrong length")
+    entries = [read(builder, op.shape, [axis]) for axis in range(rank)]
+    new = indices_of(x if x.type == INDEX else x.convert(arith.IndexCastOp, INDEX) for x in entries)
+    _check_not_negative(new, checks)
+    checks.same([volume(old)], [volume(new)], "the number of elements changes")
+    flat = reshape(builder, op.source, [volume(old)], [range(len(old))] if old else [])
+    return [reshape(builder, flat, new, [range(rank)] if rank else [])]
+
+
+def _affine(op: affine.ApplyOp | affine.MinOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
+    builder, map = checks.builder, op.map.data
+    dims, symbols = op.operands[: map.num_dims], op.operands[map.num_dims :]
+    values = [affine_index(builder, expr, dims, symbols).emit(builder) for expr in map.results]
+    return [reduce(Expr.min, values)]
+
+
+_CONVERTERS: dict[type[Operation], Callable[[Any, Shapes, Checks], Sequence[Operand] | None]] = {
+    affine.ApplyOp: _affine,
+    affine.MinOp: _affine,
+    tensor.CastOp: _check_view,
+    tensor.CollapseShapeOp: _check_view,
+    tensor.ConcatOp: _concat,
+    tensor.DimOp: _dim,
+    tensor.EmptyOp: _empty,
+    tensor.ExpandShapeOp: _check_view,
+    tensor.ExtractOp: _extract,
+    tensor.ExtractSliceOp: _check_view,
+    tensor.FromElementsOp: _from_elements,
+    tensor.InsertOp: _insert,
+    tensor.PadOp: _pad,
+    tensor.ReshapeOp: _reshape,
+    tensor.SplatOp: _splat,
+}

@@ -1,0 +1,72 @@
+"""The ways in which CPUs multiply groups of four bytes and add them into 32-bit lanes.
+
+Each function takes the sums, a vector of unsigned bytes and a vector of signed bytes. None saturates
+on the operands that its `DotProduct` asks for.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import i16, i32
+from xdsl.ir import Attribute
+
+from narrowcast.dialects import machine
+from narrowcast.lowering.builder import Expr, with_lanes
+from narrowcast.lowering.vectors import bits_in, reinterpret
+
+GROUP = 4
+
+
+@dataclass(frozen=True)
+class DotProduct:
+    accumulate: Callable[[Expr, Expr, Expr], Expr]
+    takes_magnitudes: bool = False
+    """The unsigned bytes must be at most 128, so their signs have to move to the other operand."""
+    chained: bool = False
+    """The sums pass through the slow multiplication itself, not just through an addition."""
+
+
+def _instruction(name: str, element: Attribute, *operands: Expr) -> Expr:
+    """An x86 instruction, in the form for the operands' width."""
+    builder, bits = operands[0].builder, bits_in(operands[0].type)
+    type = with_lanes(element, bits // bits_in(element))
+    op = machine.InstructionOp(f"llvm.x86.{_SPELLINGS[name][bits]}", builder.values(operands), type)
+    return builder.emit(op)
+
+
+_SPELLINGS = {
+    "vpdpbusd": {256: "avx512.vpdpbusd.256", 512: "avx512.vpdpbusd.512"},
+    "pmaddubsw": {256: "avx2.pmadd.ub.sw", 512: "avx512.pmaddubs.w.512"},
+    "pmaddwd": {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"},
+}
+
+
+def _vnni(sums: Expr, unsigned: Expr, signed: Expr) -> Expr:
+    return _instruction("vpdpbusd", i32, sums, unsigned, signed)
+
+
+def _byte_pairs(sums: Expr, magnitudes: Expr, signed: Expr) -> Expr:
+    # Two products of at most 128 by 128 fit the 16 bits at which this instruction saturates.
+    pairs = _instruction("pmaddubsw", i16, magnitudes, signed)
+    return sums + _instruction("pmaddwd", i32, pairs, pairs.like(1))
+
+
+def _through_words(add_pairs: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr, Expr], Expr]:
+    def accumulate(sums: Expr, unsigned: Expr, signed: Expr) -> Expr:
+        left, right = reinterpret(unsigned, i16), reinterpret(signed, i16)
+        low = add_pairs(left & 0xFF, (right << 8) >> 8)
+        return sums + (low + add_pairs(left.apply(arith.ShRUIOp, 8), right >> 8))
+
+    return accumulate
+
+
+def _plain_pairs(left: Expr, right: Expr) -> Expr:
+    products = reinterpret(left * right, i32)  # A product of two bytes fits 16 bits.
+    return ((products << 16) >> 16) + (products >> 16)
+
+
+VNNI = DotProduct(_vnni, chained=True)
+BYTE_PAIRS = DotProduct(_byte_pairs, takes_magnitudes=True)
+WORD_PAIRS = DotProduct(_through_words(lambda a, b: _instruction("pmaddwd", i32, a, b)))
+PORTABLE = DotProduct(_through_words(_plain_pairs))

@@ -1,0 +1,58 @@
+"""The `lower-to-cpu` pass."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.passes import ModulePass
+
+from narrowcast.lowering.bufferize import BufferizePass
+from narrowcast.lowering.convert_to_nests import ConvertToNestsPass
+from narrowcast.lowering.cpu.pack_weights import PackWeightsPass
+from narrowcast.lowering.cpu.targets import HOST, target_for
+from narrowcast.lowering.cpu.tile_contractions import TileContractionsPass
+from narrowcast.lowering.cpu.vectorize import VectorizePass
+from narrowcast.lowering.expand_math import ExpandMathPass
+from narrowcast.lowering.fold_constants import FoldConstantsPass
+from narrowcast.lowering.fuse_nests import FuseNestsPass, FuseViewsPass
+from narrowcast.lowering.inline_calls import InlineCallsPass
+from narrowcast.lowering.join_loops import JoinLoopsPass
+from narrowcast.lowering.plan_memory import PlanMemoryPass
+from narrowcast.lowering.simplify import SimplifyPass
+
+CPU = "narrowcast.cpu"
+"""On a lowered module: the CPU that it is for."""
+
+
+@dataclass(frozen=True)
+class LowerToCpuPass(ModulePass):
+    """Take linalg on tensors to loops on vectors and buffers, ready for LLVM."""
+
+    name = "lower-to-cpu"
+    cpu: str = HOST
+
+    def steps(self) -> list[ModulePass]:
+        return [
+            InlineCallsPass(),
+            ConvertToNestsPass(),
+            SimplifyPass(),
+            FoldConstantsPass(),
+            FuseViewsPass(),
+            FoldConstantsPass(),
+            FuseNestsPass(),
+            PackWeightsPass(self.cpu),
+            FoldConstantsPass(),
+            FuseNestsPass(),
+            BufferizePass(),
+            JoinLoopsPass(),
+            TileContractionsPass(self.cpu),
+            VectorizePass(self.cpu),
+            ExpandMathPass(target_for(self.cpu).has_fma),
+            SimplifyPass(),
+            PlanMemoryPass(),
+        ]
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for step in self.steps():
+            step.apply(ctx, op)
+        op.attributes[CPU] = StringAttr(self.cpu)

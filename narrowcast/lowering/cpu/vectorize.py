@@ -1,0 +1,175 @@
+"""The `vectorize` pass."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import FloatAttr, ModuleOp, f32
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from narrowcast.dialects import machine
+from narrowcast.lowering.builder import INDEX, Builder, Expr
+from narrowcast.lowering.cpu.products import column_axis
+from narrowcast.lowering.cpu.targets import HOST, Target, target_for
+from narrowcast.lowering.cpu.widen import Widener, can_widen, fold_lanes, offset_of
+from narrowcast.lowering.indices import constant_of
+from narrowcast.lowering.nests import (
+    IDENTITIES,
+    combiners,
+    erase,
+    functions,
+    inline,
+    loops,
+    nests_in,
+    replace,
+)
+from narrowcast.lowering.simplify import remove_unused
+from narrowcast.lowering.vectors import bits_in, leading_lanes
+
+# A short body takes several vectors at once, up to about this many instructions in all.
+_UNROLLED_COST = 100
+_MAX_UNROLL = 4
+_MATH_COST = 10
+
+_Strip = Callable[[Expr, int, Expr | None, Sequence[Expr]], Sequence[Expr] | None]
+
+
+@dataclass(frozen=True)
+class VectorizePass(ModulePass):
+    """Turn nests and reductions into loops on vectors.
+
+    The lanes lie along a nest's last axis, or along its reductions where those read consecutive
+    memory. Bodies with control flow stay scalar.
+    """
+
+    name = "vectorize"
+    cpu: str = HOST
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = target_for(self.cpu)
+        for function in functions(op):
+            for nest in nests_in(function):
+                _lower_nest(nest, target)
+            while pending := [x for x in function.walk() if isinstance(x, machine.ReduceOp)]:
+                _lower_reduction(pending[0], target)
+            remove_unused(function)
+
+
+def _lanes(op: machine.LoopsOp, target: Target) -> tuple[int, int]:
+    """The lanes of one vector, and of as many as the body should take at once."""
+    types = [type for inner in op.block.walk() for type in inner.result_types if type != INDEX]
+    lanes = target.vector_bits // max(map(bits_in, [f32, *types]))
+    cost = sum(
+        _MATH_COST if inner.dialect_name() == "math" else INDEX not in inner.result_types
+        for inner in op.block.walk()
+    )
+    unroll = 1
+    while unroll < _MAX_UNROLL and 2 * unroll * cost <= _UNROLLED_COST:
+        unroll *= 2
+    return lanes, lanes * unroll
+
+
+def _consecutive_reads(op: Operation, index: SSAValue) -> int:
+    """How many more reads go in order along `index` than jump."""
+    slopes = [offset_of(x).slope(index) for x in op.walk() if isinstance(x, machine.ReadOp)]
+    return sum(1 if slope == 1 else -1 for slope in slopes if slope != 0)
+
+
+def _prefers_terms(nest: machine.NestOp, axis: int) -> bool:
+    return any(
+        _consecutive_reads(op, op.point[-1]) > _consecutive_reads(op, nest.point[axis])
+        for op in nest.block.ops
+        if isinstance(op, machine.ReduceOp) and combiners(op) and constant_of(op.sizes[-1]) != 1
+    )
+
+
+def _lower_nest(op: machine.NestOp, target: Target) -> None:
+    builder, axis = Builder.before(op), column_axis(op)
+    if axis is None or not can_widen(op) or _prefers_terms(op, axis):
+        loops(builder, op.sizes, lambda point, _: inline(builder, op.block, point))
+        erase(op)
+        return
+    lanes, wide = _lanes(op, target)
+    size = builder.expr(op.sizes[axis])
+
+    def row(point: Sequence[Expr], _: object) -> None:
+        values = dict(zip(op.point, builder.values(point)))
+
+        def strip(start: Expr, count: int, mask: Expr | None = None) -> None:
+            Widener(builder, values, op.point[axis], start, count, mask).run(op.block)
+
+        if (static := constant_of(size.value)) is None:
+            end = size // wide * wide
+            builder.loop(0, end, wide, lambda i: strip(i, wide))
+            builder.loop(
+                end, size, lanes, lambda i: strip(i, lanes, leading_lanes(size - i, lanes))
+            )
+            return
+        trips, rest = divmod(static, wide)
+        if trips:
+            loops(builder, [trips], lambda trip, _: strip(trip[0] * wide, wide))
+        if rest:
+            strip(builder.constant(static - rest), rest)
+
+    loops(builder, [1 if n == axis else size for n, size in enumerate(op.sizes)], row)
+    erase(op)
+
+
+def _lower_reduction(op: machine.ReduceOp, target: Target) -> None:
+    builder, found = Builder.before(op), combiners(op)
+    nested = any(inner.regions for inner in op.block.ops)
+    if not found or nested or not can_widen(op) or constant_of(op.sizes[-1]) == 1:
+        step = lambda point, carried: inline(builder, op.block, [*point, *carried])
+        replace(op, loops(builder, op.sizes, step, op.initial))
+        return
+    size = builder.expr(op.sizes[-1])
+    lanes, wide = _lanes(op, target)
+    static = constant_of(size.value)
+    # The partial totals must be combined at the end, so a short reduction keeps few of them.
+    while wide > lanes and static is not None and static < 4 * wide:
+        wide //= 2
+    combine = [_combine(combiner, start) for (combiner, _), start in zip(found, op.initial)]
+    identities = [IDENTITIES[type(combiner)] for combiner, _ in found]
+    initial = [builder.expr(value) for value in op.initial]
+    term_ops = [inner for inner in op.block.ops if inner not in dict(found)][:-1]
+
+    def row(point: Sequence[Expr], totals: Sequence[Expr]) -> Sequence[Expr]:
+        values = dict(zip(op.point, builder.values(point)))
+
+        def strip(start: Expr, *sums: Expr, mask: Expr | None = None) -> list[Expr]:
+            widener = Widener(builder, values, op.point[-1], start, wide, mask)
+            widener.copy(term_ops)
+            new = [f(old, widener.vector(term)) for f, old, (_, term) in zip(combine, sums, found)]
+            return new if mask is None else list(map(mask.select, new, sums))
+
+        end = size // wide * wide if static is None else builder.constant(static // wide * wide)
+        if static is None or static >= wide:
+            totals = builder.loop(0, end, wide, strip, totals)
+        if static is None or static % wide:
+            totals = strip(end, *totals, mask=leading_lanes(size - end, wide))
+        return totals
+
+    seeds = [(x if n is None else x.like(n)).splat(wide) for x, n in zip(initial, identities)]
+    totals = map(fold_lanes, loops(builder, op.sizes[:-1], row, seeds), combine)
+    replace(
+        op,
+        [t if n is None else f(x, t) for t, n, f, x in zip(totals, identities, combine, initial)],
+    )
+
+
+def _combine(combiner: Operation, initial: SSAValue) -> Callable[[Expr, Expr], Expr]:
+    predicate = {arith.MaxnumfOp: "ogt", arith.MinnumfOp: "olt"}.get(type(combiner))
+    start = initial.owner.value if isinstance(initial.owner, arith.ConstantOp) else None
+    if predicate and isinstance(start, FloatAttr) and not math.isnan(start.value.data):
+        # The total is never NaN, so one compare-and-select instruction does.
+        return lambda total, term: term.compare(predicate, total).select(term, total)
+    return lambda total, term: total.builder.emit(
+        combiner.create(
+            operands=[total.value, term.value],
+            result_types=[total.type],
+            properties=combiner.properties,
+        )
+    )

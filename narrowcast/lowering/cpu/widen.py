@@ -1,0 +1,125 @@
+"""Copies scalar code so that it runs at several consecutive values of one index at once."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+
+from xdsl.dialects import cf
+from xdsl.ir import Block, Operation, SSAValue
+
+from narrowcast.dialects import machine
+from narrowcast.lowering.builder import Builder, Expr, lanes_of, with_lanes
+from narrowcast.lowering.indices import Index
+from narrowcast.lowering.nests import ValueMap, copy_ops, loops
+from narrowcast.lowering.simplify import is_scalar_arithmetic
+from narrowcast.lowering.vectors import first_lane, lane_numbers, shuffle
+
+_WIDENED = (machine.ReadOp, machine.WriteOp, machine.ReduceOp, machine.YieldOp, cf.AssertOp)
+
+
+def can_widen(op: Operation) -> bool:
+    inner = [x for x in op.walk() if x is not op]
+    return all(is_scalar_arithmetic(x) or isinstance(x, _WIDENED) for x in inner)
+
+
+def offset_of(op: machine.ReadOp | machine.WriteOp) -> Index:
+    return Index.of(op.indices[0] if isinstance(op, machine.ReadOp) else op.offset)
+
+
+def fold_lanes(vector: Expr, combine: Callable[[Expr, Expr], Expr]) -> Expr:
+    """Combine all lanes of a vector, by halves."""
+    lanes, odd = lanes_of(vector.type) or 1, list[Expr]()
+    while lanes > 1:
+        if lanes % 2:
+            odd.append(first_lane(shuffle(vector, [lanes - 1])))
+        lanes //= 2
+        vector = combine(shuffle(vector, range(lanes)), shuffle(vector, range(lanes, 2 * lanes)))
+    return reduce(combine, odd, first_lane(vector))
+
+
+class Widener:
+    """`index` takes the values from `start` on. What does not depend on it stays scalar.
+
+    Lanes outside `mask` touch no memory, and may hold anything.
+    """
+
+    def __init__(
+        self,
+        builder: Builder,
+        values: ValueMap,
+        index: SSAValue,
+        start: Expr,
+        lanes: int,
+        mask: Expr | None = None,
+    ) -> None:
+        self.builder, self.index, self.start, self.lanes, self.mask = (
+            builder,
+            index,
+            start,
+            lanes,
+            mask,
+        )
+        self.values = dict(values)
+        self.values[index] = (start.splat(lanes) + lane_numbers(builder, lanes)).value
+
+    def get(self, value: SSAValue) -> Expr:
+        return self.builder.expr(self.values.get(value, value))
+
+    def varies(self, value: SSAValue) -> bool:
+        return lanes_of(self.values.get(value, value).type) is not None
+
+    def vector(self, value: SSAValue) -> Expr:
+        return self.get(value) if self.varies(value) else self.get(value).splat(self.lanes)
+
+    def run(self, block: Block) -> list[Expr]:
+        """Copy a body, and return what it yields, as vectors."""
+        *ops, terminator = block.ops
+        self.copy(ops)
+        return [self.vector(value) for value in terminator.operands]
+
+    def copy(self, ops: Iterable[Operation]) -> None:
+        for op in ops:
+            if isinstance(op, machine.ReduceOp):
+                self._reduce(op)
+            elif isinstance(op, machine.WriteOp):
+                value, offset, mask = self.vector(op.value), self._offset(op), self._mask(op)
+                self.builder.insert(machine.WriteOp(value.value, op.buffer, offset, mask))
+            elif not any(map(self.varies, op.operands)):
+                copy_ops(self.builder, [op], self.values)
+            elif isinstance(op, machine.ReadOp):
+                type = with_lanes(op.result.type, self.lanes)
+                read = machine.ReadOp(op.source, [self._offset(op)], self._mask(op), type)
+                self.values[op.result] = self.builder.emit(read).value
+            elif isinstance(op, cf.AssertOp):
+                holds = (
+                    self.vector(op.arg)
+                    if self.mask is None
+                    else self.vector(op.arg) | (self.mask ^ 1)
+                )
+                self.builder.require(fold_lanes(holds, Expr.__and__), op.msg.data)
+            else:
+                operands = [self.vector(value).value for value in op.operands]
+                type = with_lanes(op.results[0].type, self.lanes)
+                wide = op.create(operands=operands, result_types=[type], properties=op.properties)
+                self.values[op.results[0]] = self.builder.emit(wide).value
+
+    def _offset(self, op: machine.ReadOp | machine.WriteOp) -> SSAValue:
+        """A scalar if the lanes are consecutive in memory, and otherwise a vector."""
+        offset = offset_of(op)
+        others = offset.variables - {self.index}
+        if (offset.slope(self.index) == 1 or self.lanes == 1) and not any(map(self.varies, others)):
+            scalars = {value: self.get(value) for value in others} | {self.index: self.start}
+            return offset.substitute(scalars).emit(self.builder).value
+        return self.vector(op.indices[0] if isinstance(op, machine.ReadOp) else op.offset).value
+
+    def _mask(self, op: machine.ReadOp | machine.WriteOp) -> SSAValue | None:
+        masks = [mask for mask in (self.mask, op.mask and self.vector(op.mask)) if mask]
+        return reduce(Expr.__and__, masks).value if masks else None
+
+    def _reduce(self, op: machine.ReduceOp) -> None:
+        def step(point: Sequence[Expr], carried: Sequence[Expr]) -> list[Expr]:
+            self.values.update(zip(op.block.args, self.builder.values([*point, *carried])))
+            return self.run(op.block)
+
+        sizes, initial = [self.get(size) for size in op.sizes], map(self.vector, op.initial)
+        totals = loops(self.builder, sizes, step, list(initial))
+        self.values.update(zip(op.totals, self.builder.values(totals)))

@@ -1,0 +1,147 @@
+"""The `fold-constants` pass."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.utils.type import get_element_type_or_self
+
+from narrowcast.dialects import machine
+from narrowcast.dialects.arrays import constant_op
+from narrowcast.dialects.upstream import stated_shape
+from narrowcast.errors import Error
+from narrowcast.lowering.builder import Builder
+from narrowcast.lowering.indices import constant_of
+from narrowcast.lowering.nests import (
+    ancestors,
+    captures,
+    combiners,
+    erase,
+    functions,
+    outer_ops,
+    replace,
+)
+from narrowcast.lowering.shapes import is_tensor
+from narrowcast.lowering.simplify import simplify
+from narrowcast.reference.interpreter import Interpreter, Values, integers, meaning
+from narrowcast.reference.linalg import _fold as fold_terms
+from narrowcast.reference.tensor import _element as element_at
+
+# Folding is skipped where it would take more work or room than this many elements per element of
+# its inputs, give or take a small allowance. That still covers the padding of packed weights.
+_MAX_GROWTH = 8
+_ALLOWANCE = 1 << 18
+
+_LAYOUT_OPS = (
+    *(tensor.CastOp, tensor.CollapseShapeOp, tensor.ExpandShapeOp),
+    *(tensor.ExtractSliceOp, tensor.InsertSliceOp, tensor.InsertOp),
+)
+
+
+@dataclass(frozen=True)
+class FoldConstantsPass(ModulePass):
+    """Compute now the tensors that depend on constants alone, unless that inflates them."""
+
+    name = "fold-constants"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            for inner in list(outer_ops(function)):
+                if isinstance(inner, (machine.NestOp, machine.ReadOp, *_LAYOUT_OPS)):
+                    _fold(inner)
+            simplify(function)
+
+
+def _fold(op: Operation) -> None:
+    sources = [value.owner for value in captures(op)]
+    known = [s for s in sources if isinstance(s, arith.ConstantOp | tensor.EmptyOp)]
+    if not op.results or len(known) < len(sources) or any(source.operands for source in known):
+        return
+    budget = _ALLOWANCE + _MAX_GROWTH * sum(
+        math.prod(stated_shape(source.results[0]))
+        for source in known
+        if isinstance(source, arith.ConstantOp) and is_tensor(source.result)
+    )
+    if _work(op) > budget:
+        return
+    interpreter = Interpreter()
+    try:
+        interpreter.run_ops([*known, op])
+    except Error:
+        return  # The checks before it report this, if it is ever reached.
+    builder = Builder.before(op)
+    replace(
+        op,
+        [
+            builder.emit(constant_op(value, get_element_type_or_self(result.type)))
+            if is_tensor(result)
+            else builder.constant(value.item(), result.type)
+            for result, value in zip(op.results, interpreter.read(op.results))
+        ],
+    )
+    # Free at once the weights that have served their purpose.
+    for source in known:
+        if is_tensor(source.results[0]) and not source.results[0].uses:
+            erase(source)
+
+
+def _work(op: Operation) -> float:
+    """How many elements `op` computes; infinite if it is better left to run."""
+    if isinstance(op, tensor.InsertSliceOp | tensor.InsertOp):
+        return math.prod(stated_shape(op.dest))
+    if not isinstance(op, machine.LoopsOp):
+        return math.inf if op.regions else 0
+    sizes = [constant_of(size) for size in op.sizes]
+    if isinstance(op, machine.NestOp):
+        # A broadcast is cheaper to fuse than to store.
+        if any(size != 1 and not index.uses for size, index in zip(sizes, op.point)):
+            return math.inf
+    elif not isinstance(op, machine.ReduceOp) or not combiners(op):
+        return math.inf
+    points = math.prod(math.inf if size is None or size <= 0 else size for size in sizes)
+    return points * max(1, sum(map(_work, op.block.ops)))
+
+
+def _grid(sizes: Sequence[Any], trailing: int) -> list[Any]:
+    """Index arrays over a box, on axes that come before `trailing` others."""
+    return list(np.indices([*integers(sizes), *[1] * trailing], sparse=True)[: len(sizes)])
+
+
+@meaning(machine.NestOp)
+def _nest(interpreter: Interpreter, op: machine.NestOp, sizes: Values) -> Values:
+    elements = interpreter.run_region(op.body, _grid(sizes, 0))
+    return tuple(np.broadcast_to(element, integers(sizes)) for element in elements)
+
+
+@meaning(machine.ReduceOp)
+def _reduce(interpreter: Interpreter, op: machine.ReduceOp, operands: Values) -> Values:
+    sizes, initial = operands[: len(op.sizes)], operands[len(op.sizes) :]
+    rank = sum(len(outer.sizes) for outer in ancestors(op) if isinstance(outer, machine.LoopsOp))
+    found = dict(combiners(op) or ())
+    interpreter.values.update(zip(op.point, _grid(sizes, rank)))
+    interpreter.run_ops([inner for inner in op.block.ops if inner not in found][:-1])
+    totals: list[Any] = []
+    for (combiner, term), start in zip(found.items(), initial):
+        terms = interpreter.values[term]
+        shape = np.broadcast_shapes(
+            np.shape(terms), np.shape(start), (*integers(sizes), *[1] * rank)
+        )
+        in_order = np.broadcast_to(terms, shape).reshape(-1, *shape[len(sizes) :])
+        totals.append(fold_terms(interpreter, combiner, start, in_order))
+    return tuple(totals)
+
+
+@meaning(machine.ReadOp)
+def _read(interpreter: Interpreter, op: machine.ReadOp, operands: Values) -> Values:
+    source, indices = np.asarray(operands[0]), operands[1 : 1 + len(op.indices)]
+    mask = np.True_ if op.mask is None else operands[-1]
+    with interpreter.only_where(mask):
+        elements = element_at(interpreter, source, indices)
+    return (elements if op.mask is None else np.where(mask, elements, source.dtype.type(0)),)

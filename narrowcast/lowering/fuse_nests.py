@@ -1,0 +1,158 @@
+"""The `fuse-nests` pass."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint
+
+from narrowcast.dialects import machine
+from narrowcast.dialects.upstream import axis_groups
+from narrowcast.lowering.builder import INDEX, Builder
+from narrowcast.lowering.indices import (
+    Index,
+    dot,
+    emit_all,
+    indices_of,
+    row_major_strides,
+    volume,
+)
+from narrowcast.lowering.nests import (
+    ancestors,
+    erase,
+    functions,
+    inline,
+    is_inside,
+    nests_in,
+    read,
+    replace,
+)
+from narrowcast.lowering.shapes import Shapes, Sizes, Window
+from narrowcast.lowering.simplify import simplify
+
+_INDEX_ARITHMETIC = (arith.ConstantOp, arith.AddiOp, arith.SubiOp, arith.MuliOp)
+
+
+@dataclass(frozen=True)
+class FuseViewsPass(ModulePass):
+    """Read through slices, reshapes, transposes, broadcasts and fills, so that none is made."""
+
+    name = "fuse-views"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            shapes = Shapes()
+            for inner in list(function.walk()):
+                while isinstance(inner, machine.ReadOp):
+                    inner = _read_through(inner, shapes)
+            simplify(function)
+
+
+def _read_through(op: machine.ReadOp, shapes: Shapes) -> Operation | Block | None:
+    """Replace a read of a view, and return what computes the element now."""
+    view, builder = op.source.owner, Builder.before(op)
+    if isinstance(view, machine.NestOp) and op.mask is None and _only_moves(view):
+        assert isinstance(op.source, OpResult)
+        element = inline(builder, view.block, op.indices)[op.source.index]
+        replace(op, [element])
+        return element.owner if element.owner.parent is builder.point.block else None
+    if isinstance(view, Block) or (indices := _underlying(view, op.indices, shapes)) is None:
+        return None
+    mask = None if op.mask is None else builder.expr(op.mask)
+    element = read(builder, view.operands[0], indices, mask)
+    replace(op, [element])
+    return element.value.owner
+
+
+def _only_moves(op: machine.NestOp) -> bool:
+    return all(
+        isinstance(inner, machine.ReadOp | machine.YieldOp)
+        or (isinstance(inner, _INDEX_ARITHMETIC) and inner.results[0].type == INDEX)
+        for inner in op.block.ops
+    )
+
+
+def _underlying(view: Operation, at: Sequence[SSAValue], shapes: Shapes) -> Sequence[Index] | None:
+    """Where an element of a view lies in its source, if that takes no division."""
+    match view:
+        case tensor.CastOp():
+            return indices_of(at)
+        case tensor.ExtractSliceOp():
+            return Window.of(view).locate(at)
+        case tensor.ExpandShapeOp():
+            sizes = shapes.of(view.result)
+            return [
+                dot([at[a] for a in group], row_major_strides([sizes[a] for a in group]))
+                for group in axis_groups(view)
+            ]
+        case tensor.CollapseShapeOp():
+            sizes = shapes.of(view.src)
+            indices = [Index.of(0)] * len(sizes)
+            for index, group in zip(at, axis_groups(view)):
+                long = [axis for axis in group if sizes[axis] != 1] or group[:1]
+                if len(long) > 1:
+                    return None
+                indices[long[0]] = Index.of(index)
+            return indices
+        case _:
+            return None
+
+
+@dataclass(frozen=True)
+class FuseNestsPass(ModulePass):
+    """Compute a nest's elements inside the one nest that reads them, where no work is repeated.
+
+    Elementwise chains become one nest, and a reduction or a matmul takes its consumers as an
+    epilogue. A consumer may read several slices, as the gates of a recurrent cell do.
+    """
+
+    name = "fuse-nests"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            # Consumers come first, so that the branches of a diamond meet before its top is seen.
+            for producer in reversed(nests_in(function)):
+                _fuse(producer)
+            simplify(function)
+
+
+def _fuse(producer: machine.NestOp) -> None:
+    sites: dict[tuple[Block, Sizes], list[machine.ReadOp]] = defaultdict(list)
+    consumers: set[Operation] = set()
+    for use in (use for result in producer.results for use in result.uses):
+        op = use.operation
+        if not isinstance(op, machine.ReadOp) or op.mask is not None or op.parent is None:
+            return
+        sites[op.parent, indices_of(op.indices)].append(op)
+        consumers.update(outer for outer in ancestors(op) if isinstance(outer, machine.NestOp))
+    if len(consumers) != 1 or (consumer := consumers.pop()).parent is not producer.parent:
+        return
+    reduces = any(inner.regions for inner in producer.block.ops)
+    work = 0
+    for (block, indices), reads in sites.items():
+        around = [outer for outer in ancestors(reads[0]) if consumer.is_ancestor(outer)]
+        loops = [outer for outer in around if isinstance(outer, machine.NestOp | machine.ReduceOp)]
+        computed = any(
+            isinstance(variable.owner, Operation) and is_inside(variable, consumer)
+            for index in indices
+            for variable in index.variables
+        )
+        if computed or len(loops) < len(around) or (reduces and block.parent_op() is not consumer):
+            return
+        work += volume(size for loop in loops for size in loop.sizes).estimate
+    if not sites or work > volume(producer.sizes).estimate:
+        return
+    if any(isinstance(inner, machine.ContractOp) for inner in producer.block.ops):
+        return  # Its weights are packed for the loops as they stand.
+    for (block, indices), reads in sites.items():
+        builder = Builder(InsertPoint.at_start(block), producer.location)
+        elements = inline(builder, producer.block, emit_all(builder, indices))
+        for op in reads:
+            assert isinstance(op.source, OpResult)
+            replace(op, [elements[op.source.index]])
+    erase(producer)

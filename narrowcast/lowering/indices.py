@@ -1,0 +1,178 @@
+"""Sizes, strides and offsets as polynomials, so that passes can compare and rearrange them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from itertools import count
+from typing import TypeAlias
+from weakref import WeakKeyDictionary
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import SSAValue
+
+from narrowcast.lowering.builder import Builder, Expr
+
+IndexLike: TypeAlias = "Index | Expr | SSAValue | int"
+_Product: TypeAlias = tuple[SSAValue, ...]
+
+# Arithmetic that is deeper or wider than this stays opaque, which bounds the time spent on it.
+_MAX_DEPTH = 48
+_MAX_TERMS = 48
+_MAX_DEGREE = 12
+
+# Stands for a size that is not known yet, in estimates of cost.
+_TYPICAL_SIZE = 251
+
+# Factors are ordered by first sight, not by address, so that the output is the same on every run.
+_ranks: WeakKeyDictionary[SSAValue, int] = WeakKeyDictionary()
+_next_rank = count()
+
+
+def _rank(value: SSAValue) -> int:
+    return _ranks.setdefault(value, next(_next_rank))
+
+
+def constant_of(value: SSAValue) -> int | None:
+    op = value.owner
+    if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr):
+        return op.value.value.data
+    return None
+
+
+class Index:
+    """A polynomial with integer coefficients. Its variables are values of type index."""
+
+    __slots__ = ("terms",)
+
+    def __init__(self, terms: Iterable[tuple[_Product, int]]) -> None:
+        sums: dict[_Product, int] = {}
+        for product, coefficient in terms:
+            sums[product] = sums.get(product, 0) + coefficient
+        self.terms = {product: total for product, total in sums.items() if total}
+
+    @staticmethod
+    def of(source: IndexLike) -> Index:
+        """Read a value back through the sums and products that made it."""
+        if isinstance(source, Index):
+            return source
+        if isinstance(source, int):
+            return Index([((), source)])
+        return _expand(source.value if isinstance(source, Expr) else source, {}, _MAX_DEPTH)
+
+    def __add__(self, other: IndexLike) -> Index:
+        return Index([*self.terms.items(), *Index.of(other).terms.items()])
+
+    def __sub__(self, other: IndexLike) -> Index:
+        return self + Index.of(other) * -1
+
+    def __mul__(self, other: IndexLike) -> Index:
+        factors = Index.of(other).terms.items()
+        return Index(
+            (tuple(sorted(left + right, key=_rank)) if left and right else left or right, a * b)
+            for left, a in self.terms.items()
+            for right, b in factors
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Index | int) and self.terms == Index.of(other).terms
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.terms.items()))
+
+    @property
+    def variables(self) -> set[SSAValue]:
+        return {variable for product in self.terms for variable in product}
+
+    @property
+    def constant(self) -> int | None:
+        return None if any(self.terms) else self.terms.get((), 0)
+
+    @property
+    def estimate(self) -> int:
+        """A likely value, for choices that affect only speed."""
+        return sum(abs(c) * _TYPICAL_SIZE ** len(product) for product, c in self.terms.items())
+
+    def slope(self, variable: SSAValue) -> Index:
+        """How much this grows when `variable` grows by one."""
+        return self.substitute({variable: Index.of(variable) + 1}) - self
+
+    def substitute(self, values: Mapping[SSAValue, IndexLike]) -> Index:
+        terms: list[tuple[_Product, int]] = []
+        for product, coefficient in self.terms.items():
+            term = Index([(tuple(v for v in product if v not in values), coefficient)])
+            for variable in product:
+                if variable in values:
+                    term *= values[variable]
+            terms += term.terms.items()
+        return Index(terms)
+
+    def bounds(self, sizes: Mapping[SSAValue, int]) -> tuple[int, int] | None:
+        """The least and greatest value, or wider, if each variable counts up to a known size."""
+        if not self.variables <= sizes.keys():
+            return None
+        reaches = [c * math.prod(sizes[v] - 1 for v in p) for p, c in self.terms.items() if p]
+        base = self.terms.get((), 0)
+        return base + sum(min(r, 0) for r in reaches), base + sum(max(r, 0) for r in reaches)
+
+    def emit(self, builder: Builder) -> Expr:
+        """Compute the value. The constant comes last, where it can fold into an address."""
+        parts: list[Expr] = []
+        for product, coefficient in sorted(self.terms.items(), key=lambda term: not term[0]):
+            factors = [builder.expr(variable) for variable in product]
+            if coefficient != 1 or not factors:
+                factors.append(builder.constant(coefficient))
+            parts.append(reduce(Expr.__mul__, factors))
+        return reduce(Expr.__add__, parts) if parts else builder.constant(0)
+
+
+def _expand(value: SSAValue, known: dict[SSAValue, Index], depth: int) -> Index:
+    if value in known:
+        return known[value]
+    op, index = value.owner, Index([((value,), 1)])
+    if (number := constant_of(value)) is not None:
+        index = Index.of(number)
+    elif depth and isinstance(op, arith.AddiOp | arith.SubiOp | arith.MuliOp):
+        lhs, rhs = (_expand(operand, known, depth - 1) for operand in op.operands)
+        if isinstance(op, arith.MuliOp):
+            whole = lhs * rhs
+        else:
+            whole = lhs + rhs if isinstance(op, arith.AddiOp) else lhs - rhs
+        if len(whole.terms) <= _MAX_TERMS and all(len(p) <= _MAX_DEGREE for p in whole.terms):
+            index = whole
+    known[value] = index
+    return index
+
+
+def indices_of(sources: Iterable[IndexLike]) -> tuple[Index, ...]:
+    return tuple(map(Index.of, sources))
+
+
+def emit_all(builder: Builder, indices: Iterable[IndexLike]) -> list[SSAValue]:
+    return [
+        index.emit(builder).value if isinstance(index, Index) else builder.value(index)
+        for index in indices
+    ]
+
+
+def volume(sizes: Iterable[IndexLike]) -> Index:
+    return reduce(Index.__mul__, sizes, Index.of(1))
+
+
+def dot(indices: Iterable[IndexLike], strides: Iterable[IndexLike]) -> Index:
+    return reduce(Index.__add__, (Index.of(i) * s for i, s in zip(indices, strides)), Index.of(0))
+
+
+def row_major_strides(sizes: Sequence[IndexLike]) -> tuple[Index, ...]:
+    return tuple(volume(sizes[axis + 1 :]) for axis in range(len(sizes)))
+
+
+def ceil_divide(builder: Builder, size: IndexLike, divisor: int) -> Index:
+    size = Index.of(size)
+    if divisor == 1:
+        return size
+    if size.constant is not None:
+        return Index.of(-(-size.constant // divisor))
+    return Index.of((size + (divisor - 1)).emit(builder) // divisor)

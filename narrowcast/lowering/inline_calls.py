@@ -1,0 +1,81 @@
+"""The `inline-calls` pass."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.passes import ModulePass
+
+from narrowcast.errors import OperationError
+from narrowcast.lowering.builder import Builder
+from narrowcast.lowering.nests import erase, functions, inline, replace
+from narrowcast.signature import find_entry
+
+MAX_OPS = 1_000_000
+"""Calls can double a program at each level, so its inlined size has a limit."""
+
+
+@dataclass(frozen=True)
+class InlineCallsPass(ModulePass):
+    """Replace every call with its callee's body, and drop the private functions.
+
+    With `entry`, only that function stays.
+    """
+
+    name = "inline-calls"
+    entry: str | None = None
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        defined = {function.sym_name.data: function for function in functions(op)}
+        if self.entry is not None:
+            kept = [find_entry(op, self.entry)]
+        else:
+            kept = [f for f in defined.values() if f.sym_visibility != StringAttr("private")]
+        calls = _calls_from(kept, defined)
+        for function in _callees_first(calls):
+            if len(function.body.blocks) > 1:
+                raise OperationError(function, "a function must be one block; use scf for branches")
+            for call, callee in calls[function]:
+                replace(call, inline(Builder.before(call), callee.body.block, call.arguments))
+        for symbol in list(op.ops):
+            if isinstance(symbol, func.FuncOp) and symbol not in kept:
+                erase(symbol)
+
+
+_Calls = dict[func.FuncOp, list[tuple[func.CallOp, func.FuncOp]]]
+
+
+def _calls_from(roots: list[func.FuncOp], defined: Mapping[str, func.FuncOp]) -> _Calls:
+    calls: _Calls = {}
+    pending = list(roots)
+    while pending:
+        if (function := pending.pop()) in calls:
+            continue
+        calls[function] = []
+        for call in function.walk():
+            if isinstance(call, func.CallOp):
+                if (callee := defined.get(call.callee.string_value())) is None:
+                    raise OperationError(call, f"{call.callee} has no body to compile")
+                calls[function].append((call, callee))
+                pending.append(callee)
+    return calls
+
+
+def _callees_first(calls: _Calls) -> list[func.FuncOp]:
+    graph = {function: [callee for _, callee in made] for function, made in calls.items()}
+    try:
+        order = list(TopologicalSorter(graph).static_order())
+    except CycleError as cycle:
+        function = cycle.args[1][0]
+        raise OperationError(function, f"@{function.sym_name.data} calls itself") from None
+    sizes: dict[func.FuncOp, int] = {}
+    for function in order:
+        sizes[function] = sum(1 for _ in function.walk()) + sum(
+            map(sizes.__getitem__, graph[function])
+        )
+        if sizes[function] > MAX_OPS:
+            raise OperationError(function, f"with its calls inlined it exceeds {MAX_OPS:,} ops")
+    return order

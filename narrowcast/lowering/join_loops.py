@@ -1,0 +1,70 @@
+"""The `join-loops` pass."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from xdsl.context import Context
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from narrowcast.dialects import machine
+from narrowcast.lowering.builder import Builder
+from narrowcast.lowering.indices import Index, constant_of
+from narrowcast.lowering.nests import functions, is_inside
+from narrowcast.lowering.simplify import simplify
+
+
+@dataclass(frozen=True)
+class JoinLoopsPass(ModulePass):
+    """Make one long loop of two, where all buffers run on from the inner one's end without a gap."""
+
+    name = "join-loops"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            for loops in list(function.walk()):
+                if isinstance(loops, machine.NestOp | machine.ReduceOp):
+                    _join(loops)
+            simplify(function)
+
+
+def _join(op: machine.NestOp | machine.ReduceOp) -> None:
+    long = [axis for axis, size in enumerate(op.sizes) if constant_of(size) != 1]
+    for outer, inner in pairwise(long):
+        slow, fast, size = op.point[outer], op.point[inner], Index.of(op.sizes[inner])
+        offsets = _offsets_using([slow, fast])
+        if offsets is None or not all(
+            offset.slope(slow) == offset.slope(fast) * size
+            and not any(is_inside(variable, op) for variable in offset.slope(fast).variables)
+            for offset in offsets
+        ):
+            continue
+        builder = Builder.before(op)
+        op.operands[inner] = (size * op.sizes[outer]).emit(builder).value
+        op.operands[outer] = builder.value(1)
+        slow.replace_all_uses_with(builder.value(0))
+
+
+def _offsets_using(indices: list[SSAValue]) -> list[Index] | None:
+    """The offsets that are computed from the indices; None if those have any other use."""
+    offsets: list[Index] = []
+    pending, derived = list(indices), set(indices)
+    while pending:
+        value = pending.pop()
+        for use in value.uses:
+            user = use.operation
+            if isinstance(user, arith.AddiOp | arith.SubiOp | arith.MuliOp):
+                pending += {user.result} - derived
+                derived.add(user.result)
+            elif _is_offset(user, use.index):
+                offsets.append(Index.of(value))
+            else:
+                return None
+    opaque = derived - set(indices)
+    return None if any(offset.variables & opaque for offset in offsets) else offsets
+
+
+def _is_offset(op: Operation, operand: int) -> bool:
+    return operand == {machine.ReadOp: 1, machine.WriteOp: 2}.get(type(op))

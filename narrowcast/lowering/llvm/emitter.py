@@ -1,0 +1,229 @@
+"""Emits LLVM IR for a function that `lower-to-cpu` has produced.
+
+The emitted function takes a pointer for each argument, followed by that argument's dynamic sizes,
+and then `allocate` and `context`. It calls `allocate(context, position, sizes)` for the memory of
+each result. It returns null, or an error message; then the results hold nothing of use.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from xdsl.dialects import arith, cf, func, memref, scf, vector
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseIntOrFPElementsAttr, MemRefType
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.hints import isa
+from xdsl.utils.type import get_element_type_or_self
+
+from narrowcast.dialects import machine
+from narrowcast.dialects.arrays import Array, dtype_of, to_array
+from narrowcast.errors import OperationError, place_of
+from narrowcast.lowering.builder import kind_of
+from narrowcast.lowering.indices import constant_of
+from narrowcast.lowering.llvm import accesses
+from narrowcast.lowering.llvm.arithmetic import arithmetic
+from narrowcast.lowering.llvm.loops import counting
+from narrowcast.lowering.llvm.scratch import ALIGNMENT, Scratch
+from narrowcast.lowering.llvm.types import (
+    BOOL,
+    BYTE,
+    INT,
+    NULL,
+    POINTER,
+    SIZE,
+    advance,
+    call,
+    constant_bytes,
+    define,
+    llvm_type,
+    on_stack,
+    uniform,
+)
+from narrowcast.lowering.plan_memory import stack_bytes
+
+ALLOCATE = ir.FunctionType(POINTER, [POINTER, SIZE, POINTER])
+
+Constants = Callable[[Array], ir.GlobalVariable]
+"""Finds a constant a home, aligned to `ALIGNMENT`."""
+
+
+def emit_function(
+    module: ir.Module, function: func.FuncOp, symbol: str, constants: Constants
+) -> ir.Function:
+    return _Emitter(module, function, symbol, constants).builder.function
+
+
+def _shape(value: SSAValue) -> tuple[int, ...]:
+    assert isa(value.type, MemRefType)
+    return value.type.get_shape()
+
+
+class _Emitter:
+    def __init__(
+        self, module: ir.Module, function: func.FuncOp, symbol: str, constants: Constants
+    ) -> None:
+        parameters = [
+            type
+            for argument in function.args
+            for type in (POINTER, *[SIZE] * _shape(argument).count(DYNAMIC_INDEX))
+        ]
+        builder = define(module, symbol, POINTER, *parameters, ALLOCATE.as_pointer(), POINTER)
+        self.builder, self.constants = builder, constants
+        self.values: dict[SSAValue, Any] = {}
+        self.shapes: dict[SSAValue, list[Any]] = {}
+        given = iter(builder.function.args)
+        for argument in function.args:
+            self.values[argument] = next(given)
+            self.shapes[argument] = [
+                next(given) if size == DYNAMIC_INDEX else SIZE(size) for size in _shape(argument)
+            ]
+        self.allocate, self.context = given
+        self._plan_slots([op for op in function.walk() if isinstance(op, machine.AllocOp)])
+
+        self.exit = builder.append_basic_block("exit")
+        self.messages: list[tuple[Any, ir.Block]] = []
+        self._block(function.body.block)
+        self.messages.append((NULL, builder.block))
+        builder.branch(self.exit)
+        builder.position_at_end(self.exit)
+        message = builder.phi(POINTER)
+        for incoming in self.messages:
+            message.add_incoming(*incoming)
+        self.scratch.leave()
+        builder.ret(message)
+
+    def _plan_slots(self, allocs: Sequence[machine.AllocOp]) -> None:
+        small: dict[int, int] = {}
+        self.heap_slots: dict[int, int] = {}
+        for op in allocs:
+            if op.slot is None:
+                raise OperationError(op, "the buffer has no slot; run plan-memory first")
+            slot = op.slot.value.data
+            if (size := stack_bytes(op)) is None:
+                self.heap_slots.setdefault(slot, len(self.heap_slots))
+            else:
+                small[slot] = max(size, small.get(slot, 1))
+        self.stack = {slot: on_stack(self.builder, BYTE, size) for slot, size in small.items()}
+        for memory in self.stack.values():
+            memory.align = ALIGNMENT
+        self.scratch = Scratch(self.builder, len(self.heap_slots))
+
+    def _block(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
+        """Emit a block, and return what it yields."""
+        self.values.update(zip(block.args, arguments))
+        *ops, terminator = block.ops
+        for op in ops:
+            self.values.update(zip(op.results, self._op(op, [self.values[x] for x in op.operands])))
+        return [self.values[value] for value in terminator.operands]
+
+    def _op(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
+        builder = self.builder
+        type = llvm_type(op.results[0].type) if op.results else None
+        match op:
+            case arith.ConstantOp(value=DenseIntOrFPElementsAttr() as dense):
+                return [type([*map(type.element, to_array(dense).tolist())])]
+            case arith.ConstantOp():
+                return [type(op.value.value.data)]
+            case machine.ReadOp():
+                mask = operands[2] if op.mask else None
+                return [accesses.load(builder, operands[0], operands[1], mask, type)]
+            case machine.WriteOp():
+                accesses.store(builder, *operands[:3], operands[3] if op.mask else None)
+            case machine.PrefetchOp():
+                accesses.prefetch(
+                    builder, *operands, llvm_type(get_element_type_or_self(op.buffer.type))
+                )
+            case machine.InstructionOp():
+                return [call(builder, op.callee.data, type, operands)]
+            case machine.DataOp():
+                return [self.constants(to_array(op.value))]
+            case machine.BufferOp():
+                return [self._buffer(op, operands)]
+            case memref.DimOp():
+                return [self.shapes[op.source][constant_of(op.index) or 0]]
+            case vector.BroadcastOp() if isinstance(operands[0], ir.Constant):
+                return [type([operands[0]] * type.count)]
+            case vector.BroadcastOp():
+                first = builder.insert_element(type(None), operands[0], INT(0))
+                return [
+                    builder.shuffle_vector(first, first, uniform(ir.VectorType(INT, type.count), 0))
+                ]
+            case vector.ShuffleOp():
+                lanes = ir.VectorType(INT, type.count)([*map(INT, op.mask.get_values())])
+                return [builder.shuffle_vector(*operands, lanes)]
+            case vector.ExtractOp():
+                return [
+                    builder.extract_element(operands[0], INT(op.static_position.get_values()[0]))
+                ]
+            case vector.BitcastOp():
+                return [builder.bitcast(operands[0], type)]
+            case cf.AssertOp():
+                self._require(operands[0], op.msg.data)
+            case scf.ForOp():
+                return self._loop(op, operands)
+            case scf.IfOp():
+                return self._branches(op, operands[0])
+            case _:
+                name = kind_of(op).removeprefix("arith.").removeprefix("math.")
+                value = arithmetic(builder, name, operands, type, op.properties | op.attributes)
+                if value is None:
+                    raise OperationError(op, f"{op.name} cannot be compiled")
+                return [value]
+        return ()
+
+    def _require(self, condition: Any, message: str) -> None:
+        builder = self.builder
+        text = constant_bytes(builder.module, "message", message.encode(errors="replace") + b"\0")
+        self.messages.append((text, builder.block))
+        holds = builder.append_basic_block()
+        builder.cbranch(condition, holds, self.exit).set_weights([1 << 20, 1])
+        builder.position_at_end(holds)
+
+    def _buffer(self, op: machine.BufferOp, sizes: Sequence[Any]) -> Any:
+        builder = self.builder
+        slot = op.slot.value.data if isinstance(op, machine.AllocOp) and op.slot is not None else None
+        if slot in self.stack:
+            return self.stack[slot]
+        size, too_large = SIZE(dtype_of(get_element_type_or_self(op.buffer.type)).itemsize), BOOL(0)
+        for factor in sizes:
+            pair = ir.LiteralStructType([SIZE, BOOL])
+            product = call(builder, "llvm.smul.with.overflow", pair, [size, factor], SIZE)
+            size = builder.extract_value(product, 0)
+            negative = builder.icmp_signed("<", factor, SIZE(0))
+            too_large = builder.or_(
+                too_large, builder.or_(builder.extract_value(product, 1), negative)
+            )
+        self._require(builder.not_(too_large), f"{place_of(op)}: a tensor is too large to exist")
+        if isinstance(op, machine.ResultOp):
+            shape = on_stack(builder, SIZE, len(sizes))
+            for axis, extent in enumerate(sizes):
+                builder.store(extent, advance(builder, shape, axis, SIZE))
+            memory = builder.call(
+                self.allocate, [self.context, SIZE(op.position.value.data), shape]
+            )
+        else:
+            memory = self.scratch.block(self.heap_slots[slot], size)
+        self._require(builder.icmp_unsigned("!=", memory, NULL), f"{place_of(op)}: out of memory")
+        return memory
+
+    def _loop(self, op: scf.ForOp, operands: Sequence[Any]) -> Sequence[Any]:
+        start, stop, step, *initial = operands
+        if (constant_of(op.step) or 0) <= 0:
+            positive = self.builder.icmp_signed(">", step, step.type(0))
+            self._require(positive, f"{place_of(op)}: the step of a loop must be positive")
+        with counting(self.builder, start, stop, step, initial) as loop:
+            loop.updated = self._block(op.body.block, [loop.index, *loop.carried])
+        return loop.carried
+
+    def _branches(self, op: scf.IfOp, condition: Any) -> Sequence[Any]:
+        builder, ends = self.builder, list[tuple[list[Any], ir.Block]]()
+        with builder.if_else(condition) as branches:
+            for branch, region in zip(branches, op.regions):
+                with branch:
+                    yielded = self._block(region.block) if region.blocks else []
+                    ends.append((yielded, builder.block))
+        results = [builder.phi(llvm_type(type)) for type in op.result_types]
+        for yielded, block in ends:
+            for result, value in zip(results, yielded):
+                result.add_incoming(value, block)
+        return results

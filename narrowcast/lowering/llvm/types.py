@@ -1,0 +1,105 @@
+"""LLVM's types and constants for ours, and calls of intrinsics."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from llvmlite import ir
+from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, f32, f64
+from xdsl.ir import Attribute
+from xdsl.utils.type import get_element_type_or_self
+
+from narrowcast.errors import Error
+from narrowcast.lowering.builder import lanes_of
+
+BOOL, BYTE, INT, SIZE = (ir.IntType(width) for width in (1, 8, 32, 64))
+POINTER, VOID = ir.PointerType(), ir.VoidType()
+NULL = POINTER(None)
+
+
+@cache
+def llvm_type(type: Attribute) -> Any:
+    if lanes := lanes_of(type):
+        return ir.VectorType(llvm_type(get_element_type_or_self(type)), lanes)
+    match type:
+        case MemRefType():
+            return POINTER
+        case IndexType():
+            return SIZE
+        case IntegerType():
+            return ir.IntType(type.bitwidth)
+        case _ if type in (f32, f64):
+            return ir.FloatType() if type == f32 else ir.DoubleType()
+        case _:
+            raise Error(f"the type {type} cannot be compiled")
+
+
+def element_of(type: Any) -> Any:
+    return type.element if isinstance(type, ir.VectorType) else type
+
+
+def shaped_like(type: Any, element: Any) -> Any:
+    return ir.VectorType(element, type.count) if isinstance(type, ir.VectorType) else element
+
+
+def uniform(type: Any, number: float) -> Any:
+    """A scalar, or a vector with one number in all lanes."""
+    return type([type.element(number)] * type.count if isinstance(type, ir.VectorType) else number)
+
+
+def _suffix(type: Any) -> str:
+    if isinstance(type, ir.VectorType):
+        return f"v{type.count}{_suffix(type.element)}"
+    return "p0" if isinstance(type, ir.PointerType) else type.intrinsic_name
+
+
+def call(
+    builder: ir.IRBuilder, name: str, result: Any, arguments: Sequence[Any], *overloads: Any
+) -> Any:
+    """Call an intrinsic or an outside function, declaring it on first use."""
+    name = ".".join([name, *map(_suffix, overloads)])
+    if name not in builder.module.globals:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        ir.Function(builder.module, signature, name)
+    return builder.call(builder.module.globals[name], arguments)
+
+
+def define(module: ir.Module, name: str, result: Any, *parameters: Any) -> ir.IRBuilder:
+    """Start a function."""
+    function = ir.Function(module, ir.FunctionType(result, parameters), name)
+    function.attributes.add("nounwind")
+    return ir.IRBuilder(function.append_basic_block())
+
+
+def variable(module: ir.Module, name: str, type: Any, initial: Any = None) -> ir.GlobalVariable:
+    """A global that is private if it has an initial value, and otherwise defined elsewhere."""
+    new = ir.GlobalVariable(module, type, name)
+    new.type = POINTER
+    if initial is not None:
+        new.initializer, new.linkage = initial, "private"
+    return new
+
+
+def constant_bytes(module: ir.Module, name: str, contents: bytes) -> ir.GlobalVariable:
+    type = ir.ArrayType(BYTE, len(contents))
+    new = variable(module, module.get_unique_name(name), type, type(bytearray(contents)))
+    new.global_constant = True
+    return new
+
+
+def advance(builder: ir.IRBuilder, pointer: Any, count: Any, element: Any = BYTE) -> Any:
+    """The address `count` elements on."""
+    count = SIZE(count) if isinstance(count, int) else count
+    address = builder.gep(pointer, [count], source_etype=element)
+    address.type = shaped_like(count.type, POINTER)
+    return address
+
+
+def on_stack(builder: ir.IRBuilder, element: Any, count: int) -> Any:
+    """An array that lasts for the whole call."""
+    entry, here = builder.function.entry_basic_block, builder.block
+    builder.position_at_start(entry)
+    memory = builder.alloca(ir.ArrayType(element, count))
+    builder.position_at_end(here)
+    memory.type = POINTER
+    return memory

@@ -1,0 +1,171 @@
+"""The sizes of tensors as polynomials, and the run-time checks that make them trustworthy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects import scf, tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from narrowcast.dialects import machine
+from narrowcast.dialects.upstream import SliceOp, axis_groups, kept_axes, merge, stated_shape
+from narrowcast.errors import place_of
+from narrowcast.lowering.builder import Builder, Expr
+from narrowcast.lowering.indices import Index, IndexLike, constant_of, indices_of, volume
+
+Sizes = tuple[Index, ...]
+
+
+def is_tensor(value: SSAValue) -> bool:
+    return isinstance(value.type, TensorType)
+
+
+def tensor_type(element: Attribute, sizes: Sequence[IndexLike]) -> TensorType[Any]:
+    known = [size.constant for size in indices_of(sizes)]
+    return TensorType(element, [DYNAMIC_INDEX if n is None or n < 0 else n for n in known])
+
+
+@dataclass(frozen=True)
+class Window:
+    """The part of a tensor that a slice op selects, with one entry per axis of that tensor."""
+
+    offsets: Sizes
+    sizes: Sizes
+    strides: Sizes
+    kept: Sequence[int]
+
+    @classmethod
+    def of(cls, op: SliceOp) -> "Window":
+        return cls(
+            indices_of(merge(op.static_offsets.get_values(), op.offsets)),
+            indices_of(merge(op.static_sizes.get_values(), op.sizes)),
+            indices_of(merge(op.static_strides.get_values(), op.strides)),
+            kept_axes(op),
+        )
+
+    @property
+    def kept_sizes(self) -> Sizes:
+        return tuple(self.sizes[axis] for axis in self.kept)
+
+    def locate(self, indices: Sequence[IndexLike]) -> Sizes:
+        """Where an element of the slice lies in the whole tensor."""
+        moves = dict(zip(self.kept, indices))
+        return tuple(
+            offset + stride * moves.get(axis, 0)
+            for axis, (offset, stride) in enumerate(zip(self.offsets, self.strides))
+        )
+
+
+class Shapes:
+    """Derives sizes from the ops that made a tensor, down to `tensor.dim` of arguments."""
+
+    def __init__(self) -> None:
+        self._known: dict[SSAValue, Sizes] = {}
+
+    def of(self, value: SSAValue) -> Sizes:
+        # Chains of updates can be far longer than Python's stack is deep.
+        chain = [value]
+        while chain[-1] not in self._known and (source := _shaped_like(chain[-1])):
+            chain.append(source)
+        for link in reversed(chain):
+            if link not in self._known:
+                self._known[link] = tuple(
+                    derived if stated == DYNAMIC_INDEX else Index.of(stated)
+                    for stated, derived in zip(stated_shape(link), self.derive(link))
+                )
+        return self._known[value]
+
+    def derive(self, value: SSAValue) -> Sizes:
+        """The sizes that the operands imply, whatever the type claims."""
+        match op := value.owner:
+            case machine.NestOp():
+                return indices_of(op.sizes)
+            case tensor.EmptyOp():
+                return indices_of(merge(stated_shape(value), op.operands))
+            case tensor.ExtractSliceOp():
+                return Window.of(op).kept_sizes
+            case tensor.ExpandShapeOp():
+                static = op.static_output_shape.get_values()
+                return indices_of(merge(static, op.dynamic_output_shape))
+            case tensor.CollapseShapeOp():
+                return collapse(self.of(op.src), axis_groups(op))
+            case _ if source := _shaped_like(value):
+                return self.of(source)
+            case _:
+                return tuple(
+                    Index.of(_dimension(value, axis) if size == DYNAMIC_INDEX else size)
+                    for axis, size in enumerate(stated_shape(value))
+                )
+
+
+def collapse(sizes: Sizes, groups: Sequence[Sequence[int]]) -> Sizes:
+    return tuple(volume(sizes[axis] for axis in group) for group in groups)
+
+
+def _shaped_like(value: SSAValue) -> SSAValue | None:
+    """The tensor whose sizes decide those of `value`."""
+    match op := value.owner:
+        case tensor.InsertSliceOp() | tensor.InsertOp():
+            return op.dest
+        case tensor.CastOp() | tensor.CollapseShapeOp():
+            return op.operands[0]
+        case scf.ForOp() if isinstance(value, OpResult):
+            return op.iter_args[value.index]
+        case Block() if isinstance(loop := op.parent_op(), scf.ForOp):
+            assert isinstance(value, BlockArgument)
+            return loop.iter_args[value.index - 1]
+        case _:
+            return None
+
+
+def _dimension(value: SSAValue, axis: int) -> SSAValue:
+    """The one `tensor.dim` that stands for this size. It directly follows the definition."""
+    owner = value.owner
+    point = InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(owner)
+    op = point.insert_before
+    while isinstance(op, tensor.DimOp) or (
+        op and op.results and constant_of(op.results[0]) is not None
+    ):
+        if isinstance(op, tensor.DimOp) and op.source is value and constant_of(op.index) == axis:
+            return op.result
+        op = op.next_op
+    builder = Builder(point)
+    return builder.emit(tensor.DimOp(value, builder.value(axis))).value
+
+
+@dataclass(frozen=True)
+class Checks:
+    """Emits the conditions that `op` needs, except those that are known to hold."""
+
+    builder: Builder
+    op: Operation
+
+    def require(self, condition: Expr, cause: str) -> None:
+        self.builder.require(condition, f"{place_of(self.op)}: {self.op.name}: {cause}")
+
+    def same(self, first: Sequence[Index], second: Sequence[Index], cause: str) -> None:
+        for a, b in zip(first, second, strict=True):
+            if a != b:
+                self.require(a.emit(self.builder).compare("eq", b.emit(self.builder)), cause)
+
+    def within(self, index: Index, size: Index) -> Expr:
+        """Whether `0 <= index < size`."""
+        return index.emit(self.builder).compare("ult", size.emit(self.builder))
+
+    def window(self, window: Window, whole: Sizes) -> None:
+        for axis, extent in enumerate(whole):
+            first, size, stride = window.offsets[axis], window.sizes[axis], window.strides[axis]
+            if (first, size, stride) == (0, extent, 1):
+                continue
+            # Compared so that no sum can overflow; a stride then has at most `extent` steps.
+            fits = self.within(first, extent + 1) & self.within(
+                size, extent + 1 - (first if stride == 1 else 0)
+            )
+            if stride != 1:
+                count = size.emit(self.builder)
+                ends = self.within(first, extent) & self.within(first + (size - 1) * stride, extent)
+                short = self.within(stride + extent, extent * 2) | (count < 2)
+                fits &= ends & short | (count < 1)
+            self.require(fits, f"the slice is out of bounds on axis {axis}")

@@ -1,0 +1,57 @@
+"""What the back end compiles. Everything else is refused here, by name."""
+
+from xdsl.dialects import affine, arith, cf, func, math, scf, tensor
+from xdsl.dialects.builtin import (
+    IndexType,
+    IntegerType,
+    Signedness,
+    TensorType,
+    f32,
+    f64,
+)
+from xdsl.dialects.linalg import Linalg
+from xdsl.ir import Attribute, Operation
+from xdsl.utils.hints import isa
+
+from narrowcast.errors import OperationError
+
+_TWO_RESULTS = {arith.AddUIExtendedOp, arith.MulUIExtendedOp, arith.MulSIExtendedOp}
+_OPS = {
+    *(set(arith.Arith.operations) - _TWO_RESULTS),
+    *(set(math.Math.operations) - {math.IPowIOp}),
+    *Linalg.operations,
+    *tensor.Tensor.operations,
+    *(affine.ApplyOp, affine.MinOp, cf.AssertOp, func.FuncOp, func.ReturnOp),
+    *(scf.ForOp, scf.IfOp, scf.YieldOp),
+}
+_ELEMENTS = {
+    *(f32, f64, IndexType()),
+    *(IntegerType(width, Signedness.SIGNLESS) for width in (1, 8, 16, 32, 64)),
+}
+
+
+def require_supported(function: func.FuncOp) -> None:
+    for op in function.walk():
+        if type(op) not in _OPS:
+            raise OperationError(op, f"{op.name} cannot be compiled")
+        arguments = [x for region in op.regions for block in region.blocks for x in block.args]
+        for value in (*op.results, *arguments):
+            if _element(value.type) not in _ELEMENTS:
+                raise OperationError(op, f"{op.name}: the type {value.type} cannot be compiled")
+        if _makes_tensor(op) and _is_per_element(op):
+            raise OperationError(op, f"{op.name} makes a tensor for each element of another")
+
+
+def _element(type: Attribute) -> Attribute:
+    return type.element_type if isa(type, TensorType) else type
+
+
+def _makes_tensor(op: Operation) -> bool:
+    return any(isinstance(type, TensorType) for type in op.result_types)
+
+
+def _is_per_element(op: Operation) -> bool:
+    parent = op.parent_op()
+    while isinstance(parent, scf.ForOp | scf.IfOp):
+        parent = parent.parent_op()
+    return not isinstance(parent, func.FuncOp)

@@ -1,0 +1,69 @@
+"""Builds the `tensor` ops that the back end keeps, from sizes given as polynomials."""
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DenseArrayBase,
+    IntegerAttr,
+    i64,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.type import get_element_type_or_self
+
+from narrowcast.dialects.upstream import stated_shape
+from narrowcast.lowering.builder import Builder
+from narrowcast.lowering.indices import IndexLike, emit_all
+from narrowcast.lowering.shapes import tensor_type
+
+
+def _split(builder: Builder, entries: Sequence[IndexLike]) -> tuple[list[int], list[SSAValue]]:
+    """A list in the form that upstream ops take: static entries, and values for the gaps."""
+    static = list(tensor_type(i64, entries).get_shape())
+    return static, emit_all(builder, (x for x, n in zip(entries, static) if n == DYNAMIC_INDEX))
+
+
+def empty(builder: Builder, element: Attribute, sizes: Sequence[IndexLike]) -> SSAValue:
+    op = tensor.EmptyOp(_split(builder, sizes)[1], tensor_type(element, sizes))
+    return builder.emit(op).value
+
+
+def insert(
+    builder: Builder,
+    part: SSAValue,
+    whole: SSAValue,
+    offsets: Sequence[IndexLike],
+    sizes: Sequence[IndexLike],
+) -> SSAValue:
+    """`whole` with `part` in it. `part` may lack axes of size 1."""
+    lists = {"offsets": offsets, "sizes": sizes, "strides": [1] * len(sizes)}
+    split = {name: _split(builder, entries) for name, entries in lists.items()}
+    op = tensor.InsertSliceOp.build(
+        operands=[part, whole, *(dynamic for _, dynamic in split.values())],
+        result_types=[whole.type],
+        properties={
+            f"static_{name}": DenseArrayBase.from_list(i64, static)
+            for name, (static, _) in split.items()
+        },
+    )
+    return builder.emit(op).value
+
+
+def reshape(
+    builder: Builder, source: SSAValue, sizes: Sequence[IndexLike], groups: Iterable[Iterable[int]]
+) -> SSAValue:
+    """Join or split axes. Each of `groups` lists axes of the higher rank that are one in the lower."""
+    type = tensor_type(get_element_type_or_self(source.type), sizes)
+    reassociation = ArrayAttr(ArrayAttr(IntegerAttr(a, i64) for a in group) for group in groups)
+    if len(sizes) == len(stated_shape(source)):
+        op = tensor.CastOp(source, type)
+    elif len(sizes) > len(stated_shape(source)):
+        static, dynamic = _split(builder, sizes)
+        op = tensor.ExpandShapeOp(source, dynamic, reassociation, static, type)
+    else:
+        op = tensor.CollapseShapeOp.build(
+            operands=[source], result_types=[type], properties={"reassociation": reassociation}
+        )
+    return builder.emit(op).value

@@ -1,0 +1,51 @@
+"""Rearranging the lanes of vectors."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+from xdsl.dialects import arith, vector
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    VectorType,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute
+from xdsl.utils.type import get_element_type_or_self
+
+from narrowcast.dialects.arrays import dtype_of
+from narrowcast.lowering.builder import INDEX, Builder, Expr, lanes_of, with_lanes
+
+
+def bits_in(type: Attribute) -> int:
+    """The room that a scalar or a vector takes in memory."""
+    return 8 * dtype_of(get_element_type_or_self(type)).itemsize * (lanes_of(type) or 1)
+
+
+def reinterpret(source: Expr, element: Attribute) -> Expr:
+    type = with_lanes(element, bits_in(source.type) // bits_in(element))
+    return source.builder.emit(vector.BitcastOp(source.value, type))
+
+
+def shuffle(source: Expr, lanes: Sequence[int]) -> Expr:
+    mask, type = DenseArrayBase.from_list(i64, lanes), VectorType(source.element_type, [len(lanes)])
+    return source.builder.emit(vector.ShuffleOp(source.value, source.value, mask, result_type=type))
+
+
+def first_lane(source: Expr) -> Expr:
+    return source.builder.emit(vector.ExtractOp(source.value, [0], source.element_type))
+
+
+def lane_numbers(builder: Builder, lanes: int, element: Attribute = INDEX) -> Expr:
+    numbers = BytesAttr(np.arange(lanes, dtype=dtype_of(element)).tobytes())
+    type = cast(Any, with_lanes(element, lanes))
+    return builder.emit(arith.ConstantOp(DenseIntOrFPElementsAttr(type, numbers)))
+
+
+def leading_lanes(count: Expr, lanes: int) -> Expr:
+    """A mask of the first `count` lanes."""
+    narrow = count.min(lanes).convert(arith.IndexCastOp, i32)
+    return lane_numbers(count.builder, lanes, i32) < narrow.splat(lanes)

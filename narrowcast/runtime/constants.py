@@ -1,0 +1,51 @@
+"""The memory of a program's weights, which go to the code by address and never through LLVM."""
+
+import mmap
+from contextlib import suppress
+
+import numpy as np
+from llvmlite import ir
+
+from narrowcast.dialects.arrays import Array
+from narrowcast.lowering.llvm.scratch import ALIGNMENT
+from narrowcast.lowering.llvm.types import BYTE, variable
+
+_HUGE_PAGE = 2 << 20
+
+# From this size on, small pages would spread the weights unevenly over the cache's sets.
+_HUGE_PAGE_FROM = 128 << 10
+
+
+class Constants:
+    def __init__(self, module: ir.Module) -> None:
+        self._module = module
+        self._arrays: dict[str, Array] = {}
+
+    def add(self, array: Array) -> ir.GlobalVariable:
+        symbol = variable(
+            self._module, f"data{len(self._arrays)}", ir.ArrayType(BYTE, array.nbytes)
+        )
+        symbol.global_constant, symbol.align = True, ALIGNMENT
+        self._arrays[symbol.name] = array
+        return symbol
+
+    def place(self) -> tuple[Array, dict[str, int]]:
+        """One block that holds them all, and each symbol's address in it."""
+        rooms = [-(-array.nbytes // ALIGNMENT) * ALIGNMENT for array in self._arrays.values()]
+        block, offset = _allocate(sum(rooms)), 0
+        addresses: dict[str, int] = {}
+        for (name, array), room in zip(self._arrays.items(), rooms):
+            block[offset : offset + array.nbytes] = array.reshape(-1).view(np.uint8)
+            addresses[name] = block.ctypes.data + offset
+            offset += room
+        return block, addresses
+
+
+def _allocate(size: int) -> Array:
+    page = _HUGE_PAGE if size >= _HUGE_PAGE_FROM else mmap.PAGESIZE
+    memory = mmap.mmap(-1, (size // page + 2) * page, mmap.MAP_PRIVATE)
+    if page == _HUGE_PAGE:
+        with suppress(AttributeError, OSError):  # Only Linux has them, and not every kernel.
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    block = np.frombuffer(memory, np.uint8)
+    return block[-block.ctypes.data % page :]

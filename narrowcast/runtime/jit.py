@@ -1,0 +1,71 @@
+"""Optimizes LLVM IR, and loads its machine code into this process."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from itertools import count
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+from narrowcast.errors import Error
+from narrowcast.lowering.cpu.targets import HOST, host_features, missing_here, target_for
+
+_library_numbers = count()
+
+
+@cache
+def _native_target() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(llvm.get_process_triple())
+
+
+def target_machine(cpu: str, features: str = "") -> Any:
+    name = llvm.get_host_cpu_name() if cpu == HOST else cpu
+    return _native_target().create_target_machine(name, features, 2, "pic", "small")
+
+
+def runnable_machine(cpu: str) -> Any:
+    """Generates code for `cpu` that runs here too. One instruction that does not would crash."""
+    if missing := missing_here(target_for(cpu)):
+        raise Error(f"code for cpu={cpu!r} cannot run here: this CPU lacks {', '.join(missing)}")
+    features = [
+        ("+" if present else "-") + name
+        for name, present in host_features().items()
+        if cpu == HOST or not present
+    ]
+    return target_machine(cpu, ",".join(features))
+
+
+def optimized(module: ir.Module, machine: Any) -> Any:
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    # A context of its own goes away with the module, and takes the types and constants along.
+    parsed = llvm.parse_assembly(str(module), llvm.create_context())
+    parsed.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    # Our passes have chosen the vectors and the unrolling.
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(parsed, passes)
+    return parsed
+
+
+@cache
+def _jit() -> Any:
+    _native_target()
+    return llvm.create_lljit_compiler(suppress_errors=True)
+
+
+def load(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> Any:
+    """Link an object file. Index the result for an address; the code lasts as long as it does."""
+    library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in imports.items():
+        library.import_symbol(name, address)
+    for name in exports:
+        library.export_symbol(name)
+    try:
+        return library.link(_jit(), f"program{next(_library_numbers)}")
+    except RuntimeError as error:
+        raise Error(f"the compiled code needs a function that is missing here: {error}") from None
