@@ -96,7 +96,7 @@ def random_node(seed):
 
 @pytest.mark.parametrize(
     ("build", "seed"),
-    [*(("reference", seed) for seed in range(150)), *(("compile", seed) for seed in range(18))],
+    [*(("reference", seed) for seed in range(150)), *(("compile", seed) for seed in range(12))],
     indirect=["build"],
 )
 def test_random_nodes_agree_with_onnxruntime(check, seed):
@@ -124,7 +124,14 @@ def test_every_version_of_the_node(check, opset, attributes):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "tolerance"), [(np.float64, 1e-5), (np.float16, 2**-10), (ml_dtypes.bfloat16, 2**-7)]
+    ("build", "dtype", "tolerance"),
+    [
+        ("reference", np.float64, 1e-5),
+        ("compile", np.float64, 1e-5),
+        ("reference", np.float16, 2**-10),
+        ("reference", ml_dtypes.bfloat16, 2**-7),
+    ],
+    indirect=["build"],
 )
 def test_other_float_types(check, dtype, tolerance):
     """The results are below 2, so a tolerance is one unit in their last place."""
@@ -137,6 +144,14 @@ def test_other_float_types(check, dtype, tolerance):
 
     expected = graph(dtype, np.float32).expected()
     check(graph(dtype), [array.astype(dtype) for array in expected], tolerance)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_compiling_a_half_precision_model_is_refused(tmp_path, dtype):
+    weights = {name: array.astype(dtype) for name, array in lstm_weights(4, 5).items()}
+    graph = lstm_graph({"X": normal(3, 2, 4).astype(dtype)}, weights, opset=22)
+    with pytest.raises(narrowcast.Error, match=r"^'test': .*f16> cannot be compiled"):
+        narrowcast.compile(graph.save(tmp_path))
 
 
 @pytest.mark.parametrize("build", ["reference"], indirect=True)

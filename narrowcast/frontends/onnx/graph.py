@@ -35,7 +35,9 @@ def import_model(model: onnx.ModelProto, folder: Path) -> ModuleOp:
     """`folder` is where the model's external data lies."""
     opset = protos.standard_opset(model)
     _refuse_unsupported(model.graph, opset)
-    module = ModuleOp([_Importer(opset, folder).function(model.graph)])
+    function = _Importer(opset, folder).function(model.graph)
+    function.location = _location(model.graph.name or "main")
+    module = ModuleOp([function])
     verify(module)
     return module
 
@@ -127,7 +129,7 @@ class _Importer:
         schema = get_schema(proto.op_type, self.opset)
         if len(proto.output) > schema.max_output:
             raise Error(f"it has {len(proto.output)} outputs; the most is {schema.max_output}")
-        location = NameLoc(StringAttr(protos.name_of(proto)), NoneAttr())
+        location = _location(protos.name_of(proto))
         node = Node(
             self.block, location, self.inputs(proto, schema), self.attributes(proto, schema)
         )
@@ -166,6 +168,10 @@ class _Importer:
             if value.ssa is not None and value.ssa.name_hint is None:
                 words = "_".join(re.findall("[A-Za-z0-9]+", name))
                 value.ssa.name_hint = words if words[:1].isalpha() else f"v{words}"
+
+
+def _location(name: str) -> NameLoc:
+    return NameLoc(StringAttr(name), NoneAttr())
 
 
 def _name_attributes(values: Iterable[onnx.ValueInfoProto]) -> ArrayAttr[DictionaryAttr]:

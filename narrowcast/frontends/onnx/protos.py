@@ -37,7 +37,7 @@ def read_model(path: Path) -> onnx.ModelProto:
 
 def _names(graph: onnx.GraphProto) -> Iterator[str | bytes]:
     """Protobuf hands out a name that is not UTF-8 as bytes."""
-    for value in (*graph.input, *graph.output, *graph.initializer):
+    for value in (graph, *graph.input, *graph.output, *graph.initializer):
         yield value.name
     for node in all_nodes(graph):
         yield from (node.name, node.domain, node.op_type, *node.input, *node.output)
