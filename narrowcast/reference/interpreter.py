@@ -13,10 +13,11 @@ from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType, UnrankedTensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 from xdsl.utils.hints import isa
+from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects.arrays import dtype_of
 from narrowcast.errors import Error, OperationError
@@ -63,8 +64,7 @@ def meaning_of(op: Operation) -> Meaning | None:
 
 def dtype_in(value: SSAValue) -> np.dtype[Any]:
     """The dtype of a scalar, or of a tensor's elements."""
-    type = value.type
-    return dtype_of(type.element_type if isa(type, TensorType | UnrankedTensorType) else type)
+    return dtype_of(get_element_type_or_self(value.type))
 
 
 def integers(scalars: Iterable[Any]) -> list[int]:

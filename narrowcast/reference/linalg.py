@@ -76,9 +76,10 @@ class _Nest:
         """Each loop's index at some serial points, which `linalg.index` then yields as well."""
         indices = list(np.indices([1, *self.lanes], sparse=True)[1:])
         if self.serial:
-            points = np.arange(start, stop).reshape(-1, *[1] * len(indices))
-            for loop, index in zip(self.serial, np.unravel_index(points, self.serial_sizes)):
-                indices[loop] = index
+            # Reshape afterwards: NumPy 2.4 unravels a long column wrongly past 8,192 entries.
+            points = np.unravel_index(np.arange(start, stop), self.serial_sizes)
+            for loop, index in zip(self.serial, points):
+                indices[loop] = index.reshape(-1, *[1] * len(indices))
         for op in self.index_ops:
             if not 0 <= op.dim.value.data < len(indices):
                 raise Error(f"linalg.index asks for loop {op.dim.value.data} of {len(indices)}")

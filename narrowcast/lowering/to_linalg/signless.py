@@ -21,6 +21,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 from xdsl.rewriter import Rewriter
 from xdsl.utils.hints import isa
+from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.signature import UNSIGNED
 
@@ -39,7 +40,7 @@ def make_signless(module: ModuleOp) -> None:
 
 
 def _signedness(type: Attribute) -> Signedness:
-    element = type.element_type if isa(type, TensorType | UnrankedTensorType) else type
+    element = get_element_type_or_self(type)
     return element.signedness.data if isa(element, IntegerType) else Signedness.SIGNLESS
 
 

@@ -93,6 +93,8 @@ class Tensor:
 
     def collapse(self, axes: int) -> Tensor:
         """Merge the first few axes into one."""
+        if 0 in self.shape[:axes]:  # Upstream cannot bufferize the collapse of ?x0.
+            return self.builder.empty([0, *self.shape[axes:]], self.element)
         shape = [reduce(_product, self.shape[:axes]), *self.shape[axes:]]
         op = tensor.CollapseShapeOp.build(
             operands=[self.value],
@@ -114,7 +116,11 @@ class Tensor:
 
     def _extraction(self, window: Window, type: Attribute) -> tensor.ExtractSliceOp:
         spans = [part if isinstance(part, Span) else Span(part, 1) for part in self._parts(window)]
-        offsets = [_mixed(span.start) for span in spans]
+        # Upstream refuses every static offset into an axis of static size 0.
+        offsets = [
+            self.builder.value(span.start) if size == 0 else _mixed(span.start)
+            for span, size in zip(spans, self.shape)
+        ]
         sizes = [_mixed(span.size) for span in spans]
         return tensor.ExtractSliceOp(self.value, offsets, sizes, [1] * len(spans), type)
 
