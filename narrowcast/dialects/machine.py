@@ -148,7 +148,8 @@ class ReduceOp(LoopsOp):
 class ContractOp(LoopsOp):
     """Sum, over a box, the products of what the body yields with one column of packed weights.
 
-    Each result has weights of its own. From `start` on, `panels` holds them as
+    The body only reads, and the last size is a multiple of `group`. Each result has weights of its
+    own. From `start` on, `panels` holds them as
     `[column / width][box, its last size / group][result][column % width][group]`, padded with
     zeros. A second yielded value is a mask that is xored into the weights.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any, TypeAlias, TypeVar, cast
 
 from xdsl.dialects import arith, cf, scf, vector
@@ -20,7 +21,6 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
-from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
@@ -42,13 +42,26 @@ _SCALAR_ONLY = frozenset(
 
 def lanes_of(type: Attribute) -> int | None:
     """The length of a vector; None for a scalar."""
-    return type.get_shape()[0] if isa(type, VectorType) else None
+    return type.get_shape()[0] if isinstance(type, VectorType) else None
+
+
+@cache
+def _vector_type(element: Attribute, lanes: int) -> VectorType:
+    return VectorType(element, [lanes])
+
+
+@lru_cache(maxsize=4096)
+def _attribute(spelling: str, number: float, type: Attribute) -> Attribute:
+    """The spelling keeps 0.0 and -0.0 apart in the cache."""
+    if isinstance(type, AnyFloat):
+        return FloatAttr(float(number), type)
+    return IntegerAttr(int(number), cast(Any, type), truncate_bits=True)
 
 
 def with_lanes(type: Attribute, lanes: int | None) -> Attribute:
     """The element type of `type`, as a vector of that length or as a scalar."""
     element = get_element_type_or_self(type)
-    return element if lanes is None else VectorType(element, [lanes])
+    return element if lanes is None else _vector_type(element, lanes)
 
 
 def kind_of(op: Operation) -> str:
@@ -95,11 +108,8 @@ class Builder:
     def constant(self, number: float, type: Attribute = INDEX) -> Expr:
         if lanes := lanes_of(type):
             return self.constant(number, get_element_type_or_self(type)).splat(lanes)
-        if isinstance(type, AnyFloat):
-            return self.emit(arith.ConstantOp(FloatAttr(float(number), type)))
-        return self.emit(
-            arith.ConstantOp(IntegerAttr(int(number), cast(Any, type), truncate_bits=True))
-        )
+        value = _attribute(repr(number), number, type)
+        return self.emit(arith.ConstantOp.create(result_types=[type], properties={"value": value}))
 
     def expr(self, operand: Operand, type: Attribute = INDEX) -> Expr:
         """Wrap a value; a Python number becomes a constant of `type`."""
@@ -188,7 +198,7 @@ class Expr:
         return get_element_type_or_self(self.type)
 
     def splat(self, lanes: int) -> Expr:
-        return self.builder.emit(vector.BroadcastOp(self.value, VectorType(self.type, [lanes])))
+        return self.builder.emit(vector.BroadcastOp(self.value, _vector_type(self.type, lanes)))
 
     def like(self, other: Operand) -> Expr:
         """`other` as an expression; a number takes this one's type."""

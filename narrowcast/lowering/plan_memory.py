@@ -16,7 +16,7 @@ from narrowcast.lowering.indices import volume
 from narrowcast.lowering.liveness import Timeline
 from narrowcast.lowering.nests import functions, is_inside, outer_ops
 
-_MAX_STACK_BYTES = 4096
+_MAX_STACK_BYTES = 8192
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,8 @@ def is_scalar_arithmetic(op: Operation) -> bool:
 @dataclass
 class _Scope:
     block: Block
+    branch: int
+    """The depth of the innermost branch around it."""
     current: Operation | None = None
     known: dict[Hashable, Operation] = field(default_factory=dict[Hashable, Operation])
 
@@ -64,7 +66,9 @@ class _Numbering:
     def visit(self, parent: Operation) -> None:
         for block in (block for region in parent.regions for block in region.blocks):
             self.depths[block] = len(self.scopes)
-            self.scopes.append(scope := _Scope(block))
+            is_branch = isinstance(parent, scf.IfOp) or not self.scopes
+            branch = len(self.scopes) if is_branch else self.scopes[-1].branch
+            self.scopes.append(scope := _Scope(block, branch))
             previous = None
             # Folding puts new ops in the place of the old one, and those are visited next.
             while op := (block.first_op if previous is None else previous.next_op):
@@ -79,8 +83,9 @@ class _Numbering:
     def _share(self, op: Operation) -> None:
         if is_scalar_arithmetic(op):
             depth = max((self.depths.get(block_of(x), 0) for x in op.operands), default=0)
-            home = self.scopes[depth]
-            visible = [home]
+            # What one branch needs is not computed for the others, but constants cost nothing.
+            home = self.scopes[max(depth, self.scopes[-1].branch if op.operands else 0)]
+            visible = self.scopes[depth:]
         elif isinstance(op, cf.AssertOp) or (
             isinstance(op, machine.ReadOp) and is_tensor(op.source)
         ):

@@ -43,12 +43,13 @@ def optimized(module: ir.Module, machine: Any) -> Any:
     # A context of its own goes away with the module, and takes the types and constants along.
     parsed = llvm.parse_assembly(str(module), llvm.create_context())
     parsed.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    # Our passes have chosen the vectors and the unrolling.
-    options.loop_vectorization = options.slp_vectorization = False
-    options.loop_unrolling = options.loop_interleaving = False
-    passes = llvm.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(parsed, passes)
+    # Our passes have vectorized, unrolled and hoisted, so LLVM's full pipeline would only take time.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(parsed, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return parsed
 
 

@@ -22,6 +22,7 @@ from narrowcast.lowering.indices import (
     IndexLike,
     ceil_divide,
     constant_of,
+    emit_all,
     indices_of,
 )
 from narrowcast.lowering.nests import (
@@ -112,6 +113,8 @@ class _Contraction:
         self.data_offset = self.on_bytes * 128 * (self.data.unsigned + self.magnitudes - 1)
         self.weights_offset = 128 * self.weights.unsigned
         self.home = self._outermost_place()
+        self.groups = ceil_divide(Builder.before(self.home), self.depth[-1], self.group)
+        self.padding = self.groups * self.group - self.depth[-1]
 
     def _sizes(self, factor: Factor) -> list[SSAValue]:
         return [self.consumer.sizes[axis] for axis in factor.axes]
@@ -152,8 +155,9 @@ class _Contraction:
         *batch, column = self._point(self.weights)
         start = [*batch, *[builder.value(0)] * (len(self.shapes.of(panels)) - len(batch))]
         types = [product.total.type for product in self.products]
+        sizes = [*self.depth[:-1], *emit_all(Builder.before(self.home), [self.groups * self.group])]
         op = machine.ContractOp(
-            self.depth, panels, start, column, types, body, width=self.width, group=self.group
+            sizes, panels, start, column, types, body, width=self.width, group=self.group
         )
         builder.insert(op)
         row_sums = self._row_sums(data)
@@ -205,10 +209,7 @@ class _Contraction:
         builder = Builder(InsertPoint.before(self.home), self.consumer.location)
         *batch, columns = self._sizes(self.weights)
         *outer, terms = self.depth
-        blocks, groups = (
-            ceil_divide(builder, columns, self.width),
-            ceil_divide(builder, terms, self.group),
-        )
+        blocks, groups = ceil_divide(builder, columns, self.width), self.groups
         leading, trailing = [*batch, blocks, *outer, groups], [self.width, self.group]
 
         def pack(factor: Factor) -> SSAValue:
@@ -280,7 +281,10 @@ class _Contraction:
         return nest(builder, self._sizes(factor), body)[0]
 
     def _prepared_data(self) -> "_Reader":
-        """The data as the kernel takes it. Any work on it is done once, not for every column."""
+        """The data as the kernel takes it: plain reads, of whole groups that are consecutive.
+
+        Any work on it is done beforehand, and not again for every column.
+        """
 
         def compute(builder: Builder, point: Sequence[Expr], terms: Sequence[Expr]) -> list[Expr]:
             element = _evaluate(builder, self.data, point, terms)
@@ -288,18 +292,34 @@ class _Contraction:
                 element ^= -128
             return [element.apply(math.AbsIOp), element >> 7] if self.magnitudes else [element]
 
-        op, last = self.data.value.owner, self.data.reduce.point[-1]
-        if isinstance(op, machine.ReadOp) and not self.magnitudes and not self.data_offset:
-            slopes = [Index.of(index).slope(last) for index in op.indices]
-            if self.group == 1 or slopes == [*[0] * (len(slopes) - 1), 1]:
-                return compute
+        if not self.magnitudes and not self.data_offset and self._data_is_ready():
+            return compute
         outside, rank = Builder.before(self.consumer), len(self.data.axes)
-        tables = nest(
-            outside,
-            [*self._sizes(self.data), *self.depth],
-            lambda *point: compute(outside, point[:rank], point[rank:]),
-        )
+        *leading, terms = sizes = [*self._sizes(self.data), *self.depth]
+        padded: list[SSAValue] = []
+        if self.padding != 0:
+            origin, element = [0] * len(leading), self.data.value.type
+            for _ in range(1 + self.magnitudes):
+                whole = empty(outside, element, [*leading, self.padding + terms])
+                pad = [*leading, self.padding]
+                (zeros,) = nest(outside, pad, lambda *_: [outside.constant(0, element)])
+                padded.append(insert(outside, zeros, whole, [*origin, terms], pad))
+        tables = nest(outside, sizes, lambda *point: compute(outside, point[:rank], point[rank:]))
+        if padded:
+            origin = [0] * len(sizes)
+            tables = [insert(outside, *pair, origin, sizes) for pair in zip(tables, padded)]
         return lambda builder, point, terms: [read(builder, x, [*point, *terms]) for x in tables]
+
+    def _data_is_ready(self) -> bool:
+        op, loops = self.data.value.owner, _indices(self.data)
+        if not isinstance(op, machine.ReadOp) or op.mask or self.padding != 0:
+            return False
+        indices = indices_of(op.indices)
+        others = {variable for index in indices for variable in index.variables} - set(loops)
+        if any(is_inside(variable, self.consumer) for variable in others):
+            return False
+        slopes = [index.slope(loops[-1]) for index in indices]
+        return self.group == 1 or slopes == [*[0] * (len(slopes) - 1), 1]
 
 
 _Reader = Callable[[Builder, Sequence[Expr], Sequence[Expr]], list[Expr]]

@@ -1,7 +1,7 @@
 """The inner loops of a contraction, which keep a tile of sums in vector registers."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, reduce
 from itertools import product
 
 from xdsl.dialects import math
@@ -11,17 +11,30 @@ from xdsl.ir import SSAValue
 from narrowcast.dialects import machine
 from narrowcast.lowering.builder import Builder, Expr, with_lanes
 from narrowcast.lowering.cpu.targets import Target
-from narrowcast.lowering.cpu.widen import Widener
-from narrowcast.lowering.indices import Index, ceil_divide, dot, row_major_strides
+from narrowcast.lowering.cpu.widen import offset_of
+from narrowcast.lowering.indices import Index, IndexLike, dot, row_major_strides, volume
 from narrowcast.lowering.nests import ValueMap, copy_ops, loops, ops_for, read
-from narrowcast.lowering.vectors import first_lane, leading_lanes, reinterpret
+from narrowcast.lowering.vectors import bits_in, first_lane, reinterpret
 
 # A dot product takes several cycles, so this many sums must be under way to keep the units busy.
 _INDEPENDENT_SUMS = 8
 
+# Weights beyond this size come from the last cache or from memory, which the CPU's own prefetching
+# does not keep up with.
+_PREFETCH_FROM_BYTES = 512 << 10
+_PREFETCH_AHEAD_BYTES = 2048
+_CACHE_LINE_BYTES = 64
+
+_Point = dict[SSAValue, IndexLike]
+
+
+def panel_bytes(op: machine.ContractOp) -> int:
+    elements = volume([*op.sizes, len(op.sums), op.width.value.data]).estimate
+    return elements * bits_in(op.panels.type) // 8
+
 
 class RegisterTiles:
-    """Computes tiles of one `machine.contract` into a small buffer, where the epilogue reads them."""
+    """Computes tiles of one `machine.contract` into a small buffer, for the epilogue to read."""
 
     def __init__(
         self,
@@ -29,6 +42,7 @@ class RegisterTiles:
         op: machine.ContractOp,
         consumer: machine.NestOp,
         row: SSAValue | None,
+        strip: int,
         target: Target,
     ) -> None:
         self.builder, self.op, self.row, self.target = builder, op, row, target
@@ -37,103 +51,112 @@ class RegisterTiles:
         self.lanes = target.lanes(self.element)
         self.columns = len(op.sums) * self.width
         self.max_rows, self.max_vectors = target.byte_tile if self.group > 1 else target.tile
-        self.data_ops = ops_for(op.yielded, consumer)
+        self.reads = [x.owner for x in op.yielded if isinstance(x.owner, machine.ReadOp)]
+        total_columns = Index.of(consumer.sizes[consumer.point.index(op.column)]).estimate
+        self.prefetches = panel_bytes(op) * total_columns // self.width >= _PREFETCH_FROM_BYTES
         self.start_ops = ops_for(op.start, consumer)
-        self.groups = ceil_divide(builder, op.sizes[-1], self.group)
-        sizes = builder.values([self.max_rows, self.columns])
-        self.tile = builder.emit(machine.AllocOp(sizes, self.element)).value
+        sizes = [self.max_rows, len(op.sums), strip * self.width]
+        self.strides = row_major_strides(sizes)
+        self.tile = builder.emit(machine.AllocOp(builder.values(sizes), self.element)).value
 
     def sums(self, row: Expr, column: Expr) -> list[Expr]:
-        first = Index.of(row) * self.columns + column
-        return [
-            read(self.builder, self.tile, [first + n]) for n in range(0, self.columns, self.width)
-        ]
+        places = [(row, number, column) for number in range(len(self.op.sums))]
+        return [read(self.builder, self.tile, [dot(place, self.strides)]) for place in places]
 
-    def compute(self, values: ValueMap, top: Expr, rows: int, block: Expr) -> None:
+    def compute(self, values: ValueMap, top: Expr, rows: int, panel: Expr, place: Expr) -> None:
+        """Some rows of one panel, which has that place in its strip."""
         values = dict(values)
         copy_ops(self.builder, self.start_ops, values)
-        start = Index.of(values.get(self.op.start[0], self.op.start[0]))
-        points = [values | ({self.row: (top + n).value} if self.row else {}) for n in range(rows)]
+        start = volume([*self.op.sizes, self.columns, panel])
+        start += values.get(self.op.start[0], self.op.start[0])
+        points = [values | ({self.row: Index.of(top) + n} if self.row else {}) for n in range(rows)]
+        corner = place * self.width
         # Few rows leave registers for more columns at a time.
         span = self.lanes * (self.max_rows // rows * self.max_vectors)
         for left in range(0, self.columns, span):
             columns = range(left, min(left + span, self.columns), self.lanes)
-            sums = self._accumulate(points, start, block, columns)
+            sums = self._accumulate(points, start, columns)
             for (row, column), total in zip(product(range(rows), columns), sums):
-                offset = self.builder.value(row * self.columns + column)
-                self.builder.insert(machine.WriteOp(total.value, self.tile, offset))
+                offset = corner + (dot([row, *divmod(column, self.width)], self.strides).constant or 0)
+                self.builder.insert(machine.WriteOp(total.value, self.tile, offset.value))
 
-    def _accumulate(
-        self, points: Sequence[ValueMap], start: Index, block: Expr, columns: range
-    ) -> Sequence[Expr]:
+    def _accumulate(self, points: Sequence[_Point], panel: Index, columns: range) -> Sequence[Expr]:
         builder, count = self.builder, len(points) * len(columns)
         *outer, depth = self.op.sizes
-        strides = row_major_strides([1, *outer, self.groups, self.columns * self.group])
-        # Integer sums can be split into chains without changing the result; float sums cannot.
-        chains = (
-            max(1, _INDEPENDENT_SUMS // count)
-            if self.group > 1 and self.target.dot_product.chained
-            else 1
-        )
-        unroll = max(chains, 2 if count <= 8 else 1)
-        static = Index.of(depth).constant
+        # Only integer sums are split into chains, as that would change how float sums round.
+        splits = self.group > 1 and self.target.dot_product.chained
+        chains = max(1, _INDEPENDENT_SUMS // count) if splits else 1
+        unroll = max(chains, 2 if count <= _INDEPENDENT_SUMS else 1)
+        stride = self.group * unroll
+        zero = builder.constant(0, with_lanes(self.element, self.lanes))
 
         def sweep(slow: Sequence[Expr], sums: Sequence[Expr]) -> Sequence[Expr]:
-            def step(group: Expr, sums: Sequence[Expr], mask: Expr | None = None) -> list[Expr]:
-                offset = start + dot([block, *slow, group], strides)
-                weights = [self._weights(offset + column * self.group) for column in columns]
-                old, new = iter(sums), list[Expr]()
-                for point in points:
-                    data = self._data(
-                        point | dict(zip(self.op.point, builder.values(slow))), group, mask
-                    )
-                    new += [self._multiply_add(next(old), data, vector) for vector in weights]
-                return new
+            start = panel + dot(slow, row_major_strides([*self.op.sizes, self.columns]))
+            step = self._stepper([p | dict(zip(self.op.point, slow)) for p in points], start, columns)
 
-            def steps(first: Expr, *carried: Expr) -> list[Expr]:
-                parts = [list(carried[n : n + count]) for n in range(0, len(carried), count)]
+            def steps(term: Expr, *carried: Expr) -> list[Expr]:
+                parts = [carried[n : n + count] for n in range(0, len(carried), count)]
                 for n in range(unroll):
-                    parts[n % chains] = step(first + n, parts[n % chains])
+                    parts[n % chains] = step(term + n * self.group if n else term, *parts[n % chains])
                 return [total for part in parts for total in part]
 
-            whole = builder.expr(depth) // self.group
-            unrolled = whole // unroll * unroll
-            extra = [sums[0].like(0)] * (count * (chains - 1))
-            parts = builder.loop(0, unrolled, unroll, steps, [*sums, *extra])
+            whole = all(c % stride == 0 for c in Index.of(depth).terms.values())
+            end = depth if whole else builder.expr(depth) // stride * stride
+            parts = builder.loop(0, end, stride, steps, [*sums, *[zero] * (count * (chains - 1))])
             sums = [reduce(Expr.__add__, parts[n::count]) for n in range(count)]
-            if unroll > 1 and (static is None or static // self.group % unroll):
-                sums = builder.loop(unrolled, whole, 1, lambda group, *old: step(group, old), sums)
-            if self.group > 1 and (static is None or static % self.group):
-                mask = leading_lanes(builder.expr(depth) % self.group, self.group)
-                sums = builder.loop(
-                    whole,
-                    self.groups.emit(builder),
-                    1,
-                    lambda group, *old: step(group, old, mask),
-                    sums,
-                )
-            return sums
+            return sums if whole else builder.loop(end, depth, self.group, step, sums)
 
-        zero = builder.constant(0, with_lanes(self.element, self.lanes))
         return loops(builder, outer, sweep, [zero] * count)
 
-    def _weights(self, offset: Index) -> Expr:
-        type = with_lanes(self.op.panels.type, self.lanes * self.group)
-        at = offset.emit(self.builder).value
-        return self.builder.emit(machine.ReadOp(self.op.panels, [at], None, type))
+    def _stepper(
+        self, points: Sequence[_Point], panel: Index, columns: range
+    ) -> Callable[..., Sequence[Expr]]:
+        """A function `step(term, *sums)`, which adds one group of terms to each sum."""
+        builder, last = self.builder, self.op.point[-1]
+        first_weight = panel.emit(builder)
+        rows = [[offset_of(x).substitute(point) for x in self.reads] for point in points]
+        starts = [[x.substitute({last: 0}).emit(builder) for x in row] for row in rows]
 
-    def _data(self, values: ValueMap, group: Expr, mask: Expr | None) -> list[Expr]:
+        def step(term: Expr, *sums: Expr) -> Sequence[Expr]:
+            here = first_weight + term * self.columns
+
+            @cache
+            def weights(column: int) -> Expr:
+                return self._weights(here, column * self.group)
+
+            @cache
+            def data(row: int) -> list[Expr]:
+                return [
+                    self._data(op.source, start + (offset.slope(last) * term).emit(builder))
+                    for op, offset, start in zip(self.reads, rows[row], starts[row])
+                ]
+
+            totals = dict(zip(product(range(len(rows)), columns), sums))
+            # The shorter side stays in registers while the longer one passes by.
+            by_column = len(rows) < len(columns)
+            for row, column in sorted(totals, key=lambda place: place[by_column]):
+                totals[row, column] = self._multiply_add(totals[row, column], data(row), weights(column))
+            return list(totals.values())
+
+        return step
+
+    def _weights(self, start: Expr, offset: int) -> Expr:
+        size = bits_in(self.op.panels.type) // 8
+        if self.prefetches and offset * size % _CACHE_LINE_BYTES == 0:
+            ahead = start + (offset + _PREFETCH_AHEAD_BYTES // size)
+            self.builder.insert(machine.PrefetchOp(self.op.panels, ahead.value))
+        return self._read(self.op.panels, start + offset, self.lanes * self.group)
+
+    def _read(self, buffer: SSAValue, offset: Expr, lanes: int | None) -> Expr:
+        type = with_lanes(buffer.type, lanes)
+        return self.builder.emit(machine.ReadOp(buffer, [offset.value], None, type))
+
+    def _data(self, buffer: SSAValue, offset: Expr) -> Expr:
         """One group of a row's terms, repeated for every column."""
         if self.group == 1:
-            values[self.op.point[-1]] = group.value
-            copy_ops(self.builder, self.data_ops, values)
-            return [self.builder.expr(values.get(x, x)).splat(self.lanes) for x in self.op.yielded]
-        widener = Widener(
-            self.builder, values, self.op.point[-1], group * self.group, self.group, mask
-        )
-        widener.copy(self.data_ops)
-        words = [first_lane(reinterpret(widener.vector(x), i32)) for x in self.op.yielded]
-        return [reinterpret(word.splat(self.lanes), i8) for word in words]
+            return self._read(buffer, offset, None).splat(self.lanes)
+        word = first_lane(reinterpret(self._read(buffer, offset, self.group), i32))
+        return reinterpret(word.splat(self.lanes), i8)
 
     def _multiply_add(self, total: Expr, data: Sequence[Expr], weights: Expr) -> Expr:
         if self.group > 1:

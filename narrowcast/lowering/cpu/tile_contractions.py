@@ -1,19 +1,19 @@
 """The `tile-contractions` pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import Builder, Expr
-from narrowcast.lowering.cpu.register_tiles import RegisterTiles
+from narrowcast.lowering.builder import INDEX, Builder, Expr
+from narrowcast.lowering.cpu.register_tiles import RegisterTiles, panel_bytes
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
-from narrowcast.lowering.indices import ceil_divide, constant_of
+from narrowcast.lowering.indices import Index, ceil_divide, constant_of
 from narrowcast.lowering.nests import (
     ValueMap,
     copy_ops,
@@ -24,18 +24,22 @@ from narrowcast.lowering.nests import (
     nest,
     nests_in,
 )
-from narrowcast.lowering.simplify import remove_unused
 
 # This many rows of data stay in the second-level cache while all of the weights pass by.
 _BAND_ROWS = 120
 
+# An epilogue is often one long chain of dependent instructions. It takes a strip of several panels
+# at once, to have several chains under way, as long as their weights stay cached for the next rows.
+_STRIP_PANELS = 4
+_STRIP_BYTES = 128 << 10
+
 
 @dataclass(frozen=True)
 class TileContractionsPass(ModulePass):
-    """Split each nest that has contractions into register tiles, each followed by its epilogue.
+    """Split each nest that has contractions into register tiles, followed by their epilogue.
 
-    One panel of weights serves a whole band of rows while it is cached. A loop that reuses the
-    weights walks the panels forward and backward in turn, so that it starts on those still cached.
+    A strip of weights serves a whole band of rows while it is cached. A loop that reuses the
+    weights walks them forward and backward in turn, so that it starts on those still cached.
     """
 
     name = "tile-contractions"
@@ -48,7 +52,6 @@ class TileContractionsPass(ModulePass):
                 if found := [x for x in consumer.block.ops if isinstance(x, machine.ContractOp)]:
                     _Tiling(consumer, found, target).emit()
                     erase(consumer)
-            remove_unused(function)
 
 
 class _Tiling:
@@ -62,23 +65,35 @@ class _Tiling:
         long = [index for index, size in self.sizes.items() if constant_of(size) != 1]
         self.row = next((i for i in reversed(long) if i not in {self.column, *batch}), None)
         self.rows = self.builder.expr(self.sizes[self.row] if self.row else 1)
+        self.columns = self.builder.expr(self.sizes[self.column])
+        self.panels = ceil_divide(self.builder, self.columns, self.width)
+        fitting = _STRIP_BYTES // max(1, sum(map(panel_bytes, contractions)))
+        self.strip = max(1, min(_STRIP_PANELS, fitting, self.panels.estimate))
         self.kernels = [
-            RegisterTiles(self.builder, op, consumer, self.row, target) for op in contractions
+            RegisterTiles(self.builder, op, consumer, self.row, self.strip, target)
+            for op in contractions
         ]
         self.height = min(kernel.max_rows for kernel in self.kernels)
-        self.backward = self._is_odd_trip(contractions[0].panels)
+        self.backward = self._is_odd_trip()
 
-    def _is_odd_trip(self, panels: SSAValue) -> Expr | None:
+    def _is_odd_trip(self) -> Expr | None:
         loop = self.consumer.parent_op()
-        if not isinstance(loop, scf.ForOp) or loop.lb.type != self.rows.type:
+        if not isinstance(loop, scf.ForOp) or loop.lb.type != INDEX:
             return None
         trip = (self.builder.expr(loop.body.block.args[0]) - loop.lb) // loop.step
         return (trip & 1).compare("ne", 0)
 
+    def _walk(self, count: Expr, body: Callable[[Expr], None]) -> None:
+        def step(point: Sequence[Expr], _: object) -> None:
+            (index,) = point
+            body(index if self.backward is None else self.backward.select(count - 1 - index, index))
+
+        loops(self.builder, [count], step)
+
     def emit(self) -> None:
         builder = self.builder
         outer = [index for index in self.sizes if index not in (self.row, self.column)]
-        blocks = ceil_divide(builder, self.sizes[self.column], self.width).emit(builder)
+        strips = ceil_divide(builder, self.panels, self.strip).emit(builder)
         band_rows = _BAND_ROWS // self.height * self.height
 
         def at(point: Sequence[Expr], _: object) -> None:
@@ -87,60 +102,61 @@ class _Tiling:
             def band(top: Expr) -> None:
                 bottom = (top + band_rows).min(self.rows)
 
-                def panel(block: Expr) -> None:
-                    if self.backward is not None:
-                        block = self.backward.select(blocks - 1 - block, block)
-                    builder.loop(
-                        top, bottom, self.height, lambda row: self._tile(values, row, block)
-                    )
+                def strip(number: Expr) -> None:
+                    tiles = partial(self._tiles, values, number * self.strip)
+                    builder.loop(top, bottom, self.height, tiles)
 
-                builder.loop(0, blocks, 1, panel)
+                self._walk(strips, strip)
 
             builder.loop(0, self.rows, band_rows, band)
 
         loops(builder, [self.sizes[index] for index in outer], at)
 
-    def _tile(self, values: ValueMap, row: Expr, block: Expr) -> None:
+    def _tiles(self, values: ValueMap, first_panel: Expr, top: Expr) -> None:
+        """One tile's height of rows, across one strip."""
         builder, static = self.builder, constant_of(self.rows.value)
-        count = (self.rows - row).min(self.height)
-        if static is None:
-            heights = [1, *range(self.height, 1, -1)][: self.height]
-        else:
-            heights = sorted({min(static, self.height), static % self.height} - {0})
+        rows = (self.rows - top).min(self.height)
+        panels = builder.constant(self.strip)
+        if self.panels.constant is None or self.panels.constant % self.strip:
+            panels = (self.panels.emit(builder) - first_panel).min(self.strip)
 
-        def dispatch(first: int, *others: int) -> None:
-            def run() -> None:
+        def dispatch(height: int, *others: int) -> None:
+            def compute(place: Expr) -> None:
                 for kernel in self.kernels:
-                    kernel.compute(values, row, first, block)
+                    kernel.compute(values, top, height, first_panel + place, place)
 
+            run = partial(self._walk, panels, compute)
             if others:
-                builder.branch(count.compare("eq", first), run, lambda: dispatch(*others))
+                builder.branch(rows.compare("eq", height), run, lambda: dispatch(*others))
             else:
                 run()
 
-        if heights:
-            dispatch(*heights)
-        left = block * self.width
-        columns = builder.expr(self.sizes[self.column])
-        full, rest = divmod(constant_of(columns.value) or -1, self.width)
+        if static is None:
+            dispatch(1, *range(self.height, 1, -1))
+        elif static > 0:
+            dispatch(*sorted({min(static, self.height), static % self.height} - {0}))
+        self._epilogue(values, top, rows, first_panel * self.width)
 
-        def epilogue(width: int | Expr) -> None:
-            nest(builder, [count, width], lambda i, j: self._finish(values, row, left, i, j))
+    def _epilogue(self, outer: ValueMap, top: Expr, rows: Expr, left: Expr) -> None:
+        builder, full = self.builder, self.strip * self.width
 
-        if full > 0 and rest == 0:
-            epilogue(self.width)
-        elif full == 0:
-            epilogue(rest)
+        def finish(row: Expr, column: Expr) -> None:
+            values = outer | {self.column: (left + column).value}
+            if self.row:
+                values[self.row] = (top + row).value
+            for kernel in self.kernels:
+                values.update(zip(kernel.op.sums, builder.values(kernel.sums(row, column))))
+            rest = [op for op in self.consumer.block.ops if not isinstance(op, machine.ContractOp)]
+            copy_ops(builder, rest[:-1], values)
+
+        def across(columns: int | Expr) -> None:
+            nest(builder, [rows, columns], finish)
+
+        static = constant_of(self.columns.value)
+        if static is None:
+            across((self.columns - left).min(full))
+        elif static < full or static % full == 0:
+            across(min(static, full))
         else:
-            last = columns - left if full < 0 else rest
-            is_full = left + self.width <= columns
-            builder.branch(is_full, lambda: epilogue(self.width), lambda: epilogue(last))
-
-    def _finish(self, outer: ValueMap, top: Expr, left: Expr, row: Expr, column: Expr) -> None:
-        values = outer | {self.column: (left + column).value}
-        if self.row:
-            values[self.row] = (top + row).value
-        for kernel in self.kernels:
-            values.update(zip(kernel.op.sums, self.builder.values(kernel.sums(row, column))))
-        rest = [op for op in self.consumer.block.ops if not isinstance(op, machine.ContractOp)]
-        copy_ops(self.builder, rest[:-1], values)
+            is_full = left + full <= self.columns
+            builder.branch(is_full, lambda: across(full), lambda: across(static % full))

@@ -30,7 +30,7 @@ from narrowcast.lowering.simplify import remove_unused
 from narrowcast.lowering.vectors import bits_in, leading_lanes
 
 # A short body takes several vectors at once, up to about this many instructions in all.
-_UNROLLED_COST = 100
+_UNROLLED_COST = 600
 _MAX_UNROLL = 4
 _MATH_COST = 10
 
