@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import arith, tensor
+from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
@@ -15,6 +15,7 @@ from narrowcast.dialects import machine
 from narrowcast.dialects.upstream import axis_groups
 from narrowcast.lowering.builder import INDEX, Builder
 from narrowcast.lowering.indices import (
+    INDEX_ARITHMETIC,
     Index,
     dot,
     emit_all,
@@ -34,8 +35,6 @@ from narrowcast.lowering.nests import (
 )
 from narrowcast.lowering.shapes import Shapes, Sizes, Window
 from narrowcast.lowering.simplify import simplify
-
-_INDEX_ARITHMETIC = (arith.ConstantOp, arith.AddiOp, arith.SubiOp, arith.MuliOp)
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def _read_through(op: machine.ReadOp, shapes: Shapes) -> Operation | Block | Non
 def _only_moves(op: machine.NestOp) -> bool:
     return all(
         isinstance(inner, machine.ReadOp | machine.YieldOp)
-        or (isinstance(inner, _INDEX_ARITHMETIC) and inner.results[0].type == INDEX)
+        or (isinstance(inner, INDEX_ARITHMETIC) and inner.results[0].type == INDEX)
         for inner in op.block.ops
     )
 

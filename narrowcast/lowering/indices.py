@@ -18,6 +18,9 @@ from narrowcast.lowering.builder import Builder, Expr
 IndexLike: TypeAlias = "Index | Expr | SSAValue | int"
 _Product: TypeAlias = tuple[SSAValue, ...]
 
+INDEX_ARITHMETIC = (arith.AddiOp, arith.SubiOp, arith.MuliOp)
+"""The ops that a polynomial sees through."""
+
 # Arithmetic that is deeper or wider than this stays opaque, which bounds the time spent on it.
 _MAX_DEPTH = 48
 _MAX_TERMS = 48
@@ -134,7 +137,7 @@ def _expand(value: SSAValue, known: dict[SSAValue, Index], depth: int) -> Index:
     op, index = value.owner, Index([((value,), 1)])
     if (number := constant_of(value)) is not None:
         index = Index.of(number)
-    elif depth and isinstance(op, arith.AddiOp | arith.SubiOp | arith.MuliOp):
+    elif depth and isinstance(op, INDEX_ARITHMETIC):
         lhs, rhs = (_expand(operand, known, depth - 1) for operand in op.operands)
         if isinstance(op, arith.MuliOp):
             whole = lhs * rhs

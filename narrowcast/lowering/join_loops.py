@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from xdsl.context import Context
-from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from narrowcast.dialects import machine
 from narrowcast.lowering.builder import Builder
-from narrowcast.lowering.indices import Index, constant_of
+from narrowcast.lowering.indices import INDEX_ARITHMETIC, Index, constant_of
 from narrowcast.lowering.nests import functions, is_inside
 from narrowcast.lowering.simplify import simplify
 
@@ -55,7 +54,7 @@ def _offsets_using(indices: list[SSAValue]) -> list[Index] | None:
         value = pending.pop()
         for use in value.uses:
             user = use.operation
-            if isinstance(user, arith.AddiOp | arith.SubiOp | arith.MuliOp):
+            if isinstance(user, INDEX_ARITHMETIC):
                 pending += {user.result} - derived
                 derived.add(user.result)
             elif _is_offset(user, use.index):

@@ -1,6 +1,6 @@
 """Recognizes the reductions that are matrix products, for `pack-weights`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,8 +9,10 @@ from xdsl.dialects.builtin import i8, i32
 from xdsl.ir import Operation, SSAValue
 
 from narrowcast.dialects import machine
+from narrowcast.lowering import nests
+from narrowcast.lowering.builder import Builder, Expr
 from narrowcast.lowering.indices import constant_of
-from narrowcast.lowering.nests import combiners, dependencies, ops_for
+from narrowcast.lowering.nests import combiners, copy_ops, dependencies, ops_for, reduction
 from narrowcast.lowering.simplify import is_scalar_arithmetic
 
 _MULTIPLY = {arith.AddfOp: arith.MulfOp, arith.AddiOp: arith.MuliOp}
@@ -34,9 +36,20 @@ class Factor:
         return ops_for([self.value], self.nest)
 
     @property
-    def axes(self) -> list[int]:
-        """The axes of the nest along which it varies."""
-        return [axis for axis, index in enumerate(self.nest.point) if index in self.inputs]
+    def axes(self) -> dict[SSAValue, SSAValue]:
+        """The indices of the nest along which it varies, and their sizes."""
+        return {i: size for i, size in zip(self.nest.point, self.nest.sizes) if i in self.inputs}
+
+    @property
+    def terms(self) -> dict[SSAValue, SSAValue]:
+        """The indices of the reduction, and their sizes."""
+        return dict(zip(self.reduce.point, self.reduce.sizes))
+
+    def evaluate(self, builder: Builder, point: Sequence[Expr]) -> Expr:
+        """Its value at a point of `axes` and `terms`."""
+        values = dict(zip([*self.axes, *self.terms], builder.values(point)))
+        copy_ops(builder, self.ops, values)
+        return builder.expr(values.get(self.value, self.value))
 
     @property
     def form(self) -> Hashable:
@@ -64,6 +77,24 @@ class Product:
         return self.data.value.type != self.total.type
 
 
+def sum_table(
+    builder: Builder,
+    axes: Mapping[SSAValue, SSAValue],
+    terms: Mapping[SSAValue, SSAValue],
+    term: Callable[[Sequence[Expr]], Expr],
+    times: int,
+) -> SSAValue:
+    """A tensor over `axes` that holds a multiple of the sum of an i32 over `terms`."""
+
+    def body(*outer: Expr) -> list[Expr]:
+        def add(inner: Sequence[Expr], sums: Sequence[Expr]) -> list[Expr]:
+            return [sums[0] + term([*outer, *inner])]
+
+        return [reduction(builder, [*terms.values()], [builder.constant(0, i32)], add)[0] * times]
+
+    return nests.nest(builder, [*axes.values()], body)[0]
+
+
 def column_axis(nest: machine.NestOp) -> int | None:
     long = [axis for axis, size in enumerate(nest.sizes) if constant_of(size) != 1]
     return long[-1] if long else None
@@ -71,13 +102,13 @@ def column_axis(nest: machine.NestOp) -> int | None:
 
 def products_of(nest: machine.NestOp, reduce: machine.ReduceOp) -> list[Product]:
     """The reduction's totals, if each is a product whose weights alone vary along the columns."""
-    column, found = column_axis(nest), combiners(reduce)
+    axis, found = column_axis(nest), combiners(reduce)
     plain = (machine.ReadOp, machine.YieldOp)
-    if column is None or not found:
+    if axis is None or not found:
         return []
     if not all(is_scalar_arithmetic(op) or isinstance(op, plain) for op in reduce.block.ops):
         return []
-    products: list[Product] = []
+    column, products = nest.point[axis], list[Product]()
     for (combiner, term), total, initial in zip(found, reduce.totals, reduce.initial):
         if type(term.owner) is not _MULTIPLY.get(type(combiner)):
             return []

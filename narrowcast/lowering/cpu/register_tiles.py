@@ -1,6 +1,6 @@
 """The inner loops of a contraction, which keep a tile of sums in vector registers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from itertools import product
 
@@ -77,7 +77,9 @@ class RegisterTiles:
             columns = range(left, min(left + span, self.columns), self.lanes)
             sums = self._accumulate(points, start, columns)
             for (row, column), total in zip(product(range(rows), columns), sums):
-                offset = corner + (dot([row, *divmod(column, self.width)], self.strides).constant or 0)
+                offset = corner + (
+                    dot([row, *divmod(column, self.width)], self.strides).constant or 0
+                )
                 self.builder.insert(machine.WriteOp(total.value, self.tile, offset.value))
 
     def _accumulate(self, points: Sequence[_Point], panel: Index, columns: range) -> Sequence[Expr]:
@@ -92,12 +94,16 @@ class RegisterTiles:
 
         def sweep(slow: Sequence[Expr], sums: Sequence[Expr]) -> Sequence[Expr]:
             start = panel + dot(slow, row_major_strides([*self.op.sizes, self.columns]))
-            step = self._stepper([p | dict(zip(self.op.point, slow)) for p in points], start, columns)
+            step = self._stepper(
+                [p | dict(zip(self.op.point, slow)) for p in points], start, columns
+            )
 
             def steps(term: Expr, *carried: Expr) -> list[Expr]:
                 parts = [carried[n : n + count] for n in range(0, len(carried), count)]
                 for n in range(unroll):
-                    parts[n % chains] = step(term + n * self.group if n else term, *parts[n % chains])
+                    parts[n % chains] = step(
+                        term + n * self.group if n else term, *parts[n % chains]
+                    )
                 return [total for part in parts for total in part]
 
             whole = all(c % stride == 0 for c in Index.of(depth).terms.values())
@@ -135,7 +141,9 @@ class RegisterTiles:
             # The shorter side stays in registers while the longer one passes by.
             by_column = len(rows) < len(columns)
             for row, column in sorted(totals, key=lambda place: place[by_column]):
-                totals[row, column] = self._multiply_add(totals[row, column], data(row), weights(column))
+                totals[row, column] = self._multiply_add(
+                    totals[row, column], data(row), weights(column)
+                )
             return list(totals.values())
 
         return step

@@ -13,7 +13,7 @@ from narrowcast.dialects import machine
 from narrowcast.lowering.builder import INDEX, Builder, Expr
 from narrowcast.lowering.cpu.register_tiles import RegisterTiles, panel_bytes
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
-from narrowcast.lowering.indices import Index, ceil_divide, constant_of
+from narrowcast.lowering.indices import ceil_divide, constant_of
 from narrowcast.lowering.nests import (
     ValueMap,
     copy_ops,

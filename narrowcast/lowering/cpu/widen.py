@@ -7,9 +7,9 @@ from xdsl.dialects import cf
 from xdsl.ir import Block, Operation, SSAValue
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import Builder, Expr, lanes_of, with_lanes
-from narrowcast.lowering.indices import Index
-from narrowcast.lowering.nests import ValueMap, copy_ops, loops
+from narrowcast.lowering.builder import INDEX, Builder, Expr, lanes_of, with_lanes
+from narrowcast.lowering.indices import INDEX_ARITHMETIC, Index
+from narrowcast.lowering.nests import ValueMap, block_of, copy_ops, dependencies, loops
 from narrowcast.lowering.simplify import is_scalar_arithmetic
 from narrowcast.lowering.vectors import first_lane, lane_numbers, shuffle
 
@@ -58,14 +58,25 @@ class Widener:
             lanes,
             mask,
         )
-        self.values = dict(values)
-        self.values[index] = (start.splat(lanes) + lane_numbers(builder, lanes)).value
+        self.values, self.scope = dict(values), block_of(index).parent_op()
+        # Most arithmetic on the index only makes offsets, so its vectors are made on demand.
+        self.postponed: dict[SSAValue, Operation | None] = {index: None}
 
     def get(self, value: SSAValue) -> Expr:
+        if value in self.postponed:
+            # In order, so that each finds its operands ready.
+            assert self.scope is not None
+            needed = dependencies([value], self.scope)
+            for pending in [x for x in self.postponed if x in needed]:
+                if op := self.postponed.pop(pending):
+                    self._widen(op)
+                else:
+                    steps = lane_numbers(self.builder, self.lanes)
+                    self.values[pending] = (self.start.splat(self.lanes) + steps).value
         return self.builder.expr(self.values.get(value, value))
 
     def varies(self, value: SSAValue) -> bool:
-        return lanes_of(self.values.get(value, value).type) is not None
+        return value in self.postponed or lanes_of(self.values.get(value, value).type) is not None
 
     def vector(self, value: SSAValue) -> Expr:
         return self.get(value) if self.varies(value) else self.get(value).splat(self.lanes)
@@ -96,11 +107,16 @@ class Widener:
                     else self.vector(op.arg) | (self.mask ^ 1)
                 )
                 self.builder.require(fold_lanes(holds, Expr.__and__), op.msg.data)
+            elif isinstance(op, INDEX_ARITHMETIC) and op.results[0].type == INDEX:
+                self.postponed[op.results[0]] = op
             else:
-                operands = [self.vector(value).value for value in op.operands]
-                type = with_lanes(op.results[0].type, self.lanes)
-                wide = op.create(operands=operands, result_types=[type], properties=op.properties)
-                self.values[op.results[0]] = self.builder.emit(wide).value
+                self._widen(op)
+
+    def _widen(self, op: Operation) -> None:
+        operands = [self.vector(value).value for value in op.operands]
+        type = with_lanes(op.results[0].type, self.lanes)
+        wide = op.create(operands=operands, result_types=[type], properties=op.properties)
+        self.values[op.results[0]] = self.builder.emit(wide).value
 
     def _offset(self, op: machine.ReadOp | machine.WriteOp) -> SSAValue:
         """A scalar if the lanes are consecutive in memory, and otherwise a vector."""
@@ -121,5 +137,7 @@ class Widener:
             return self.run(op.block)
 
         sizes, initial = [self.get(size) for size in op.sizes], map(self.vector, op.initial)
-        totals = loops(self.builder, sizes, step, list(initial))
+        carried, postponed = list(initial), dict(self.postponed)
+        totals = loops(self.builder, sizes, step, carried)
+        self.postponed = postponed  # What was made inside the loops cannot be used after them.
         self.values.update(zip(op.totals, self.builder.values(totals)))

@@ -181,7 +181,9 @@ class _Emitter:
 
     def _buffer(self, op: machine.BufferOp, sizes: Sequence[Any]) -> Any:
         builder = self.builder
-        slot = op.slot.value.data if isinstance(op, machine.AllocOp) and op.slot is not None else None
+        slot = (
+            op.slot.value.data if isinstance(op, machine.AllocOp) and op.slot is not None else None
+        )
         if slot in self.stack:
             return self.stack[slot]
         size, too_large = SIZE(dtype_of(get_element_type_or_self(op.buffer.type)).itemsize), BOOL(0)

@@ -27,7 +27,7 @@ _FUNCTIONS: dict[str, Callable[[Expr, Activation], Expr]] = {
     "relu": lambda x, _: (x < 0.0).select(0.0, x),
     "affine": lambda x, f: x * f.alpha + f.beta,
     "leaky_relu": lambda x, f: (x < 0.0).select(x * f.alpha, x),
-    "thresholded_relu": lambda x, f: (x <= f.alpha).select(0.0, x),
+    "thresholded_relu": lambda x, f: (x < f.alpha).select(0.0, x),
     "scaled_tanh": lambda x, f: (x * f.beta).apply(math.TanhOp) * f.alpha,
     "hard_sigmoid": lambda x, f: clamp(x * f.alpha + f.beta, 0.0, 1.0),
     "elu": lambda x, f: (x < 0.0).select(x.apply(math.ExpM1Op) * f.alpha, x),

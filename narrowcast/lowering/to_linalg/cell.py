@@ -1,6 +1,6 @@
 """The LSTM cell, for one unit of one sample."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects import arith
 
@@ -16,14 +16,14 @@ _PEEPHOLE_ORDER = "iof"
 
 def lstm_cell(
     op: AnyLayer,
-    direction: int,
+    activations: Sequence[Activation],
     read_gate: GateReader,
     activate: Callable[[Activation, Expr], Expr],
     peepholes: Tensor | None,
     c: Expr,
 ) -> tuple[Expr, Expr]:
     """The next h and c, in a generic over samples n and units j. `peepholes` is [3, H]."""
-    of_gate, of_candidate, of_cell = op.activations_of(direction)
+    of_gate, of_candidate, of_cell = activations
 
     def gate(name: str, function: Activation, c: Expr) -> Expr:
         x = read_gate(op.form.gate_position(name))

@@ -1,6 +1,7 @@
 """What the gates of one direction are made of: the two projections, in float and in int8.
 
-Making either class emits the work that depends on the weights alone, so do it outside the loops.
+The `prepare` of either class emits the work that depends on the weights alone, for all directions
+and outside the loops. The class itself takes one direction's slice of what that returns.
 """
 
 from collections.abc import Callable, Mapping
@@ -20,6 +21,8 @@ from narrowcast.lowering.to_linalg.activations import activate, sigmoid_from
 from narrowcast.lowering.to_linalg.chunks import QuantizedRows, Rows
 from narrowcast.lowering.to_linalg.quantize import quantize_state
 from narrowcast.lowering.to_linalg.tensors import Index, Span, Tensor, TensorBuilder
+
+_Weights: TypeAlias = dict[str, Tensor]
 
 GateReader: TypeAlias = Callable[[int], Expr]
 """In a generic over samples n and units j: the value of the gate at a position."""
@@ -69,20 +72,27 @@ def contract(
 
 
 def _by_gate(weights: Tensor, hidden: int) -> Tensor:
-    return weights.expand(0, [GATES, hidden])
+    return weights.expand(1, [GATES, hidden])
+
+
+def _with_one_bias(b: TensorBuilder, weights: Mapping[str, Tensor], hidden: int) -> _Weights:
+    """The recurrent weights by gate, and the two biases as one."""
+    prepared = {**weights, "recurrent_weights": _by_gate(weights["recurrent_weights"], hidden)}
+    if "bias" in weights:
+        both = weights["bias"].expand(1, [2, GATES * hidden])
+        (prepared["bias"],) = b.map("dj", lambda: [widened(both["d0j"]) + widened(both["d1j"])])
+    return prepared
 
 
 class FloatGates:
-    def __init__(
-        self, b: TensorBuilder, op: rnn.LayerOp, weights: Mapping[str, Tensor], rows: Rows
-    ) -> None:
-        self._b, self._rows = b, rows
+    @staticmethod
+    def prepare(b: TensorBuilder, op: rnn.LayerOp, weights: _Weights) -> _Weights:
+        return _with_one_bias(b, weights, op.hidden_size)
+
+    def __init__(self, b: TensorBuilder, weights: _Weights, rows: Rows) -> None:
+        self._b, self._rows, self._bias = b, rows, weights.get("bias")
         self._input_weights = weights["input_weights"]
-        self._recurrent_weights = _by_gate(weights["recurrent_weights"], op.hidden_size)
-        self._bias = None
-        if "bias" in weights:
-            both = weights["bias"].expand(0, [2, GATES * op.hidden_size])
-            (self._bias,) = b.map("j", lambda: [widened(both["0j"]) + widened(both["1j"])])
+        self._recurrent_weights = weights["recurrent_weights"]
 
     def from_input(self, steps: Span) -> Tensor:
         sums, bias = contract(self._b, self._rows(steps), self._input_weights), self._bias
@@ -113,42 +123,35 @@ def _float(x: Expr) -> Expr:
 
 def _row_sums(b: TensorBuilder, weights: Tensor) -> Tensor:
     def add_weight(sum: Expr) -> list[Expr]:
-        return [sum + _signed(weights["jk"])]
+        return [sum + _signed(weights["djk"])]
 
-    (sums,) = b.reduce("j", "k", i32, [0], add_weight)
-    return b.map("j", lambda: [_float(sums["j"])])[0]
+    (sums,) = b.reduce("dj", "k", i32, [0], add_weight)
+    return b.map("dj", lambda: [_float(sums["dj"])])[0]
 
 
 class Int8Gates:
     """A sigmoid is computed from tanh(x / 2), so the shares of those gates come out halved."""
 
-    def __init__(
-        self,
-        b: TensorBuilder,
-        op: quant.LayerOp,
-        weights: Mapping[str, Tensor],
-        rows: QuantizedRows,
-    ) -> None:
-        self._b, self._rows = b, rows
-        hidden = op.hidden_size
-        factors = b.table(
-            np.array([1 if g == "g" else 0.5 for g in op.form.gate_order], np.float32)
-        )
+    @staticmethod
+    def prepare(b: TensorBuilder, op: quant.LayerOp, weights: _Weights) -> _Weights:
+        halves = [1 if gate == "g" else 0.5 for gate in op.form.gate_order]
+        factors = b.table(np.repeat(np.array(halves, np.float32), op.hidden_size))
 
-        def halved(steps: Tensor) -> Tensor:
-            by_gate = _by_gate(steps, hidden)
-            return b.map("gj", lambda: [by_gate["gj"] * factors["g"]])[0]
+        def halved(per_gate: Tensor) -> Tensor:
+            return b.map("dj", lambda: [per_gate["dj"] * factors["j"]])[0]
 
-        self._input_weights = weights["input_weights"]
-        self._input_steps = halved(weights["input_steps"]).collapse(2)
-        self._row_sums = _row_sums(b, self._input_weights).named("row_sums")
-        self._recurrent_weights = _by_gate(weights["recurrent_weights"], hidden)
-        self._recurrent_steps = halved(weights["recurrent_steps"])
-        self._bias = None
-        if "bias" in weights:
-            both = weights["bias"].expand(0, [2, GATES, hidden])
-            (bias,) = b.map("gj", lambda: [(both["0gj"] + both["1gj"]) * factors["g"]])
-            self._bias = bias.collapse(2)
+        prepared = _with_one_bias(b, weights, op.hidden_size)
+        for name in ("input_steps", "recurrent_steps", "bias"):
+            if name in prepared:
+                prepared[name] = halved(prepared[name])
+        prepared["recurrent_steps"] = _by_gate(prepared["recurrent_steps"], op.hidden_size)
+        return prepared | {"row_sums": _row_sums(b, weights["input_weights"]).named("row_sums")}
+
+    def __init__(self, b: TensorBuilder, weights: _Weights, rows: QuantizedRows) -> None:
+        self._b, self._rows, self._bias = b, rows, weights.get("bias")
+        self._input_weights, self._input_steps = weights["input_weights"], weights["input_steps"]
+        self._recurrent_weights = weights["recurrent_weights"]
+        self._recurrent_steps, self._row_sums = weights["recurrent_steps"], weights["row_sums"]
 
     def from_input(self, steps: Span) -> Tensor:
         quantized, scaling = self._rows(steps)

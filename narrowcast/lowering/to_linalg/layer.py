@@ -40,21 +40,25 @@ def lower_layer(b: TensorBuilder, op: quant.AnyLayer) -> list[Tensor | None]:
     form, sizes = op.form, layer.sizes
     layouts = form.output_layout, form.state_layout, form.state_layout
     widths = op.output_size, op.output_size, op.hidden_size
-    y, *finals = (
-        b.empty([(sizes | {"h": width})[axis] for axis in layout], op.element_type)
+    outputs = {
+        number: b.empty([(sizes | {"h": width})[axis] for axis in layout], op.element_type)
+        for number, (result, layout, width) in enumerate(zip(op.results, layouts, widths))
         if result.uses
-        else None
-        for result, layout, width in zip(op.results, layouts, widths)
-    )
-    for direction in range(form.directions):
-        h, c, *written = layer.direction(direction).run([] if y is None else [y])
-        (y,) = written or [None]
-        window = {form.state_layout.index("d"): direction}
-        finals = [
-            None if final is None else final.with_slice(window, layer.as_result(state))
-            for final, state in zip(finals, (h, c))
-        ]
-    return [y, *finals]
+    }
+
+    def sweep(direction: Extent, *carried: Tensor) -> list[Tensor]:
+        old = dict(zip(outputs, carried))
+        h, c, *y = layer.direction(direction).run([old.pop(0)] if 0 in old else [])
+        window, states = {form.state_layout.index("d"): direction}, {1: h, 2: c}
+        return [*y, *(old[n].with_slice(window, layer.as_result(states[n])) for n in old)]
+
+    tensors = list(outputs.values())
+    if form.directions > 1 and op.activations_of(0) == op.activations_of(1):
+        tensors = b.carry(form.directions, 1, sweep, *tensors)  # Half as much code to compile.
+    else:
+        for direction in range(form.directions):
+            tensors = sweep(direction, *tensors)
+    return list(map(dict(zip(outputs, tensors)).get, range(len(op.results))))
 
 
 class _Layer:
@@ -81,12 +85,15 @@ class _Layer:
             self.steps = (batch > 0).select(self.sizes["t"], 0)
             self.chunk_steps = (b.constant(CHUNK_ROWS) // batch.max(1)).max(1)
 
+        weights = {name: x for name, x in operands.items() if name not in _PER_SAMPLE}
         self._gates: Callable[[dict[str, Tensor]], Gates]
         if isinstance(op, quant.LayerOp):
-            self._gates = partial(Int8Gates, b, op, rows=quantized_rows_of(b, op, operands))
+            self._weights = Int8Gates.prepare(b, op, weights)
+            self._gates = partial(Int8Gates, b, rows=quantized_rows_of(b, op, operands))
         else:
+            self._weights = FloatGates.prepare(b, op, weights)
             rows = rows_of(b, operands["data"], op.form.data_layout)
-            self._gates = partial(FloatGates, b, op, rows=rows)
+            self._gates = partial(FloatGates, b, rows=rows)
 
     def _check_lengths(self, lengths: Tensor) -> None:
         def longer(longest: Expr) -> list[Expr]:
@@ -98,17 +105,13 @@ class _Layer:
         message = f"{self.op.name}: lengths must be from 0 to the number of steps in data"
         self.b.require(found.compare("ule", self.sizes["t"]), message)
 
-    def direction(self, index: int) -> "_Direction":
-        weights = {
-            name: operand.slice({0: index})
-            for name, operand in self.operands.items()
-            if name not in _PER_SAMPLE
-        }
+    def direction(self, index: Extent) -> "_Direction":
+        weights = {name: both.slice({0: index}) for name, both in self._weights.items()}
         peepholes = weights.get("peepholes")
         peepholes = peepholes and peepholes.expand(0, [3, self.op.hidden_size])
         return _Direction(self, index, self._gates(weights), peepholes, weights.get("projection"))
 
-    def initial_state(self, name: str, direction: int, width: int) -> Tensor:
+    def initial_state(self, name: str, direction: Extent, width: int) -> Tensor:
         """A tensor [N, width] of its own, for the loops to overwrite."""
         if name not in self.operands:
             return self.b.full([self.batch, width], 0, working_type(self.op.element_type))
@@ -133,7 +136,7 @@ class _Direction:
     """One pass over the steps. Its loops carry h, c and, if it has a use, the output y."""
 
     layer: _Layer
-    index: int
+    index: Extent
     gates: Gates
     peepholes: Tensor | None
     projection: Tensor | None
@@ -144,17 +147,21 @@ class _Direction:
         c = layer.initial_state("initial_c", self.index, op.hidden_size)
         return layer.b.carry(layer.steps, layer.chunk_steps, self._chunk, h, c, *y)
 
+    def _by_direction(self, forward: Callable[[], Expr], backward: Callable[[], Expr]) -> Expr:
+        if isinstance(self.index, int):
+            return backward() if self.layer.op.form.backward[self.index] else forward()
+        return self.index.compare("eq", 0).select(forward(), backward())
+
     def _chunk(self, done: Expr, *state: Tensor) -> list[Tensor]:
         layer, b = self.layer, self.layer.b
-        backward = layer.op.form.backward[self.index]
         left = b.expr(layer.steps) - done
         count = left.min(layer.chunk_steps)
-        first = left - count if backward else done
+        first = self._by_direction(lambda: done, lambda: left - count)
         shares = self.gates.from_input(Span(first, count)).named("gx")
         by_gate = shares.expand(1, [GATES, layer.op.hidden_size])
 
         def step(number: Expr, *state: Tensor) -> list[Tensor]:
-            offset = count - number - 1 if backward else number
+            offset = self._by_direction(lambda: number, lambda: count - number - 1)
             from_input = by_gate.slice({0: Span(offset * layer.batch, layer.batch)})
             return self._step(first + offset, from_input, *state)
 
@@ -168,6 +175,7 @@ class _Direction:
         order = "nj" if layout.index("n") < layout.index("h") else "jn"
         y_step: list[Access] = [(each.named("y").slice(window), order) for each in y]
         c.named("c")
+        activations = op.activations_of(self.index if isinstance(self.index, int) else 0)
 
         def read_gate(position: int) -> Expr:
             return from_input[f"n{position}j"] + from_state(position)
@@ -180,7 +188,7 @@ class _Direction:
         def cell(_: Expr, old_c: Expr) -> list[Expr]:
             with b.contracting():
                 new_h, new_c = lstm_cell(
-                    op, self.index, read_gate, self.gates.activate, self.peepholes, old_c
+                    op, activations, read_gate, self.gates.activate, self.peepholes, old_c
                 )
             return [new_h, within_length(new_c, old_c)]
 
