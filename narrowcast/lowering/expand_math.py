@@ -60,8 +60,9 @@ def _contract(op: arith.AddfOp | arith.SubfOp) -> None:
 
 def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
     """The constant term comes first."""
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
+    *lower, second, leading = coefficients
+    total = (x if leading == 1 else x * leading) + second
+    for coefficient in reversed(lower):
         total = total * x + coefficient
     return total
 
@@ -86,11 +87,10 @@ class _OddRatio:
         return x * _polynomial(square, self.numerator) / _polynomial(square, self.denominator)
 
 
-# Within 1.5e-5, which is far below the rounding of an int8 layer.
+# Within 1.5e-5, which is far below the rounding of an int8 layer. At its limit it is exactly 1,
+# with or without fma, and its leading coefficient of 1 saves a product.
 _QUICK_TANH = _OddRatio(
-    5.9509,
-    (1.0, 0.11386427518677758, 0.0014508801348819171),
-    (1.0, 0.44713880508639237, 0.01724003493177051, 5.222413026859777e-05),
+    5.9513, (689.2368, 78.47945, 1.0), (689.23682, 308.18454, 11.882466, 0.035994794)
 )
 # Within 2.4e-8 before rounding.
 _TANH = _OddRatio(

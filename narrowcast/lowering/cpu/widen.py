@@ -32,7 +32,10 @@ def fold_lanes(vector: Expr, combine: Callable[[Expr, Expr], Expr]) -> Expr:
         if lanes % 2:
             odd.append(first_lane(shuffle(vector, [lanes - 1])))
         lanes //= 2
-        vector = combine(shuffle(vector, range(lanes)), shuffle(vector, range(lanes, 2 * lanes)))
+        # Vectors of fewer than four lanes would take a slow detour through scalar registers.
+        repeats = max(1, 4 // lanes)
+        low, high = [*range(lanes)] * repeats, [*range(lanes, 2 * lanes)] * repeats
+        vector = combine(shuffle(vector, low), shuffle(vector, high))
     return reduce(combine, odd, first_lane(vector))
 
 

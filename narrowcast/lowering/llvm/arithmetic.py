@@ -109,7 +109,13 @@ def _to_integer(builder: ir.IRBuilder, name: str, number: Any, type: Any) -> Any
     """Out of range, the result is some integer: never poison, which could steer an address."""
     if element_of(type).width >= INT.width:
         return _freeze(builder, getattr(builder, name)(number, type))
-    return builder.trunc(_freeze(builder, builder.fptosi(number, shaped_like(type, INT))), type)
+    wide = shaped_like(type, INT)
+    if isinstance(number, ir.CallInstr) and number.callee.name.startswith("llvm.roundeven"):
+        # One instruction does both, and baseline x86-64 has none for the rounding alone.
+        whole = call(builder, "llvm.lrint", wide, number.args, wide, number.type)
+    else:
+        whole = builder.fptosi(number, wide)
+    return builder.trunc(_freeze(builder, whole), type)
 
 
 class _Freeze(ir.Instruction):
