@@ -11,7 +11,8 @@ from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import ModuleOp
 
-from narrowcast.frontends.mlir.parser import parse_unverified, written_name
+from narrowcast.dialects.value_names import written_name
+from narrowcast.frontends.mlir.parser import parse_unverified
 from narrowcast.frontends.mlir.printer import Printer
 from narrowcast.frontends.mlir.source import read_text
 from narrowcast.frontends.mlir.verifier import verify

@@ -6,7 +6,6 @@
 from collections import ChainMap
 from collections.abc import Sequence
 from typing import Any, cast
-from weakref import WeakKeyDictionary
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -23,17 +22,10 @@ from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
+from narrowcast.dialects.value_names import write_name
 from narrowcast.frontends.mlir.constant_parser import ConstantParser
 from narrowcast.frontends.mlir.op_syntax import adapt, parse_custom
 from narrowcast.frontends.mlir.source import MAX_NESTING, SourceError, cause_of, one_line
-
-# xDSL's name hints cannot hold these: they turn %h_2 into %h, and %0 into nothing.
-_WRITTEN_NAMES = WeakKeyDictionary[SSAValue, str]()
-
-
-def written_name(value: SSAValue) -> str | None:
-    """A parsed value's name as the text refers to it, less the %: "h_2", "0" or "pair#1"."""
-    return _WRITTEN_NAMES.get(value)
 
 
 def parse_unverified(
@@ -130,7 +122,7 @@ class _Parser(ConstantParser):
         super()._register_ssa_definition(name, values, span)
         self._first_uses.pop(name, None)
         for index, value in enumerate(values):
-            _WRITTEN_NAMES[value] = name if len(values) == 1 else f"{name}#{index}"
+            write_name(value, name if len(values) == 1 else f"{name}#{index}")
 
     def resolve_operand(
         self, operand: UnresolvedOperand, type: AttributeInvT

@@ -13,9 +13,9 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.printer import Printer as BasePrinter
 
+from narrowcast.dialects.value_names import written_name
 from narrowcast.frontends.mlir.constant_parser import has_plain_bytes
 from narrowcast.frontends.mlir.op_syntax import needs_generic_form
-from narrowcast.frontends.mlir.parser import written_name
 
 _MAX_LISTED_ELEMENTS = 100
 _HEX_CHUNK_BYTES = 1 << 18
@@ -44,8 +44,6 @@ class Printer(BasePrinter):
         if value not in self._ssa_values and (hint := value.name_hint):
             written = written_name(value)
             name = written if written and SSAValue.is_valid_name(written) else hint
-            if SSAValue.extract_valid_name(name) != hint:  # A pass has renamed the value.
-                name = hint
             while name in self.ssa_names:
                 self.ssa_names[hint] = self.ssa_names.get(hint, 0) + 1
                 name = f"{hint}_{self.ssa_names[hint]}"

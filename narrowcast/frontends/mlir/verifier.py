@@ -11,10 +11,10 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator, SymbolTable
 
+from narrowcast.dialects.value_names import written_name
 from narrowcast.errors import Error, OperationError
 from narrowcast.frontends.mlir.dominance import dominator_tree
 from narrowcast.frontends.mlir.op_checks import check_call, check_op
-from narrowcast.frontends.mlir.parser import written_name
 from narrowcast.frontends.mlir.source import MAX_NESTING, cause_of
 
 
