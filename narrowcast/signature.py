@@ -140,7 +140,7 @@ def _parameters(
     plain = [name or f"{prefix}{position}" for position, name in enumerate(stated)]
     claims = Counter([*plain, *hints])
     names = [
-        hint if hint and not name and claims[hint] == 1 else fallback
+        str(hint) if hint and not name and claims[hint] == 1 else fallback
         for name, hint, fallback in zip(stated, hints, plain)
     ]
     for name, count in Counter(names).items():
