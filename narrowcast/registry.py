@@ -10,6 +10,7 @@ def _lazy(module: str, name: str) -> Callable[[], Any]:
 
 
 DIALECTS = {
+    "amp": _lazy("dialects.amp", "Amp"),
     "machine": _lazy("dialects.machine", "Machine"),
     "quant": _lazy("dialects.quant", "Quant"),
     "rnn": _lazy("dialects.rnn", "Rnn"),
@@ -31,6 +32,7 @@ PASSES = {
     "join-loops": _lazy("lowering.join_loops", "JoinLoopsPass"),
     "tile-contractions": _lazy("lowering.cpu.tile_contractions", "TileContractionsPass"),
     "vectorize": _lazy("lowering.cpu.vectorize", "VectorizePass"),
+    "expand-halves": _lazy("lowering.expand_halves", "ExpandHalvesPass"),
     "expand-math": _lazy("lowering.expand_math", "ExpandMathPass"),
     "plan-memory": _lazy("lowering.plan_memory", "PlanMemoryPass"),
 }
