@@ -14,6 +14,7 @@ DIALECTS = {
     "machine": _lazy("dialects.machine", "Machine"),
     "quant": _lazy("dialects.quant", "Quant"),
     "rnn": _lazy("dialects.rnn", "Rnn"),
+    "scalar": _lazy("dialects.scalar", "Scalar"),
 }
 
 PASSES = {

@@ -25,6 +25,8 @@ from narrowcast.errors import Error
 
 Array: TypeAlias = NDArray[Any]
 
+HALVES = (f16, bf16)
+
 _WIDTHS = (8, 16, 32, 64)
 _ELEMENT_TYPES: dict[np.dtype[Any], Attribute] = {
     np.dtype(np.bool_): i1,

@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import (
     MemRefType,
     StringAttr,
     TensorType,
+    UnitAttr,
     VectorType,
     i32,
     i64,
@@ -315,7 +316,8 @@ class AllocOp(BufferOp):
 
     name = "machine.alloc"
     slot = opt_prop_def(IntegerAttr[I64])
-    assembly_format = "(`slot` $slot^)? " + BufferOp.SYNTAX
+    on_stack = opt_prop_def(UnitAttr)
+    assembly_format = "(`slot` $slot^)? (`stack` $on_stack^)? " + BufferOp.SYNTAX
 
 
 @irdl_op_definition

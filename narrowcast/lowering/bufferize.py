@@ -1,32 +1,27 @@
 """The `bufferize` pass."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import arith, func, memref, scf, tensor
+from xdsl.dialects import arith, func, scf, tensor
 from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
-    FunctionType,
-    MemRefType,
     ModuleOp,
-    TensorType,
-    UnrealizedConversionCastOp,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint
-from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
-from narrowcast.dialects.upstream import axis_groups, stated_shape
+from narrowcast.dialects.upstream import axis_groups
 from narrowcast.lowering.builder import Builder
-from narrowcast.lowering.indices import constant_of, emit_all, volume
+from narrowcast.lowering.indices import emit_all, volume
 from narrowcast.lowering.liveness import Timeline
-from narrowcast.lowering.nests import erase, functions, read, replace
-from narrowcast.lowering.shapes import Checks, Shapes, Window, is_tensor
+from narrowcast.lowering.nests import functions, replace
+from narrowcast.lowering.shapes import Checks, Shapes, Window, is_tensor, keeps_shape
 from narrowcast.lowering.simplify import simplify
+from narrowcast.lowering.strip_tensors import Crossings
 from narrowcast.lowering.views import View
 
 
@@ -55,31 +50,26 @@ class _Bufferizer:
         self.shapes = Shapes()
         self.timeline = Timeline(function)
         self.views: dict[SSAValue, View] = {}
-        self.carried: dict[Operation, list[View | None]] = {}
-        self.placeholders: dict[SSAValue, Operation] = {}
+        self.carried: dict[Operation, dict[int, View]] = {}
+        self.crossings = Crossings()
         self.claimed: set[SSAValue] = set()
         self.filled: set[Operation] = set()
-        self.yields: dict[SSAValue, list[list[SSAValue]]] = {}
         self.results: list[tuple[int, View]] = []
 
     def run(self) -> None:
         for argument in filter(is_tensor, self.function.args):
-            self._assign_opaque(argument, InsertPoint.at_start(self.function.body.block), False)
+            self._receive(argument, writable=False)
         self._visit(self.function.body.block)
         self._finish_results()
-        self._strip(self.function)
-        self._retype_arguments()
+        self.crossings.strip(self.function)
 
     def _assign(self, value: SSAValue, view: View) -> None:
         self.views[value] = View(view.buffer, view.offset, view.strides, self.shapes.of(value))
         view.buffer.tenants[value] = self.timeline.last_use(value)
 
-    def _assign_opaque(self, value: SSAValue, point: InsertPoint, writable: bool) -> None:
-        """Stand in for a buffer that arrives only when the tensor's own op is rebuilt."""
-        type = machine.buffer_type(get_element_type_or_self(value.type))
-        op = Builder(point).insert(UnrealizedConversionCastOp.get([], [type]))
-        self.placeholders[value] = op
-        self._assign(value, View.whole(op.results[0], self.shapes.of(value), writable=writable))
+    def _receive(self, value: SSAValue, *, writable: bool) -> None:
+        sizes = self.shapes.of(value)
+        self._assign(value, View.whole(self.crossings.receive(value), sizes, writable=writable))
 
     def _needed_after(self, view: View, op: Operation) -> list[SSAValue]:
         """The tensors in the view's buffer that `op`, or something after it, needs."""
@@ -140,9 +130,11 @@ class _Bufferizer:
                 case machine.NestOp():
                     self._nest(op, builder)
                 case scf.ForOp():
-                    self._loop(op)
+                    self._for(op)
+                case scf.WhileOp():
+                    self._while(op)
                 case scf.IfOp():
-                    self._branches(op)
+                    self._if(op)
                 case func.ReturnOp():
                     self._return(op, builder)
                 case _:
@@ -191,9 +183,8 @@ class _Bufferizer:
             if user.parent is not op.parent:
                 continue
             if isinstance(user, scf.YieldOp) and (loop := user.parent_op()) in self.carried:
-                view = self.carried[loop][use.index]
+                view = self.carried[loop].get(use.index)
                 if view and self._is_free(view, op, *self._rereads(op, view)):
-                    self._check_carried(loop, result, view, Builder.before(op))
                     return view
             if isinstance(user, tensor.InsertSliceOp) and len(uses) == 1 and use.index == 0:
                 whole, window = self.views.get(user.dest), Window.of(user)
@@ -219,57 +210,86 @@ class _Bufferizer:
             and self.views[inner.source].address(inner.indices) == written
         ]
 
-    def _check_carried(
-        self, loop: Operation, value: SSAValue, view: View, builder: Builder
-    ) -> None:
-        cause = "a tensor that the loop carries changes its shape, which cannot be compiled"
-        Checks(builder, loop).same(self.shapes.of(value), view.sizes, cause)
-
-    def _loop(self, op: scf.ForOp) -> None:
+    def _for(self, op: scf.ForOp) -> None:
+        """A tensor that keeps its shape keeps its place too; any other is passed from trip to trip."""
         block, first = op.body.block, len(op.operands) - len(op.iter_args)
-        carried = self.carried[op] = [
-            self._take(op, first + position) if is_tensor(value) else None
+        fixed = self.carried[op] = {
+            position: self._take(op, first + position)
             for position, value in enumerate(op.iter_args)
-        ]
-        for argument, view in zip(block.args[1:], carried):
-            if view:
-                self._assign(argument, view)
+            if is_tensor(value) and keeps_shape(op, position)
+        }
+        self._enter(op, first, fixed)
+        self._trip(block, block.args[1:], 0, fixed)
+        self._bind(op.results, fixed)
+
+    def _while(self, op: scf.WhileOp) -> None:
+        self._enter(op, 0, {})
+        self._trip(op.before_region.block, op.before_region.block.args, 1, {})
+        self._trip(op.after_region.block, op.after_region.block.args, 0, {})
+        self._bind(op.results, {})
+
+    def _enter(self, loop: Operation, first: int, fixed: Mapping[int, View]) -> None:
+        for operand, value in enumerate(loop.operands):
+            if is_tensor(value) and operand - first not in fixed:
+                self._pass_own(loop, operand, self._take(loop, operand))
+
+    def _bind(self, values: Sequence[SSAValue], fixed: Mapping[int, View]) -> None:
+        for position, value in enumerate(values):
+            if position in fixed:
+                self._assign(value, fixed[position])
+            elif is_tensor(value):
+                self._receive(value, writable=True)
+
+    def _trip(
+        self, block: Block, state: Sequence[SSAValue], first: int, fixed: Mapping[int, View]
+    ) -> None:
+        """A loop's block, whose terminator gives the next state from operand `first` on."""
+        self._bind(state, fixed)
         self._visit(block)
         assert (end := block.last_op) is not None
-        builder, moves = Builder.before(end), list[tuple[View, View]]()
-        for value, view in zip(end.operands, carried):
-            if view:
-                self._check_carried(op, value, view, builder)
-                source = self.views[value]
-                # One state may move into the place of another, so none is overwritten too soon.
-                if source != view and any(
-                    other and other.buffer is source.buffer for other in carried
-                ):
-                    source = source.copy(builder)
-                moves.append((view, source))
-        for view, source in moves:
-            view.fill_from(builder, source)
-        for result, view in zip(op.results, carried):
-            if view:
-                self._assign(result, view)
-
-    def _branches(self, op: scf.IfOp) -> None:
-        blocks = [block for region in op.regions for block in region.blocks]
-        for block in blocks:
-            self._visit(block)
-        for result in filter(is_tensor, op.results):
-            ends = [end for block in blocks if (end := block.last_op)]
-            first, second = (self.views[end.operands[result.index]] for end in ends)
-            if first == second and first.sizes == second.sizes:
-                self._assign(result, first)
-                self.yields[result] = [emit_all(Builder.before(e), first.sizes) for e in ends]
+        builder, moves = Builder.before(end), dict[int, View]()
+        owners = {
+            self.views[x].buffer: position for position, x in enumerate(state) if is_tensor(x)
+        }
+        for position, value in enumerate(end.operands[first:]):
+            if not is_tensor(value) or (view := self.views[value]) == fixed.get(position):
                 continue
-            self.yields[result] = []
-            for end, view in zip(ends, (first, second)):
-                builder = Builder.before(end)
-                memory = (view if self._claim(view, end) else view.copy(builder)).buffer.memory
-                self.yields[result].append([*emit_all(builder, view.sizes), memory])
-            self._assign_opaque(result, InsertPoint.after(op), True)
+            if position not in fixed and owners.get(view.buffer) == position and view.is_packed:
+                self._pass(end, first + position, view)
+            else:
+                # One state may move into the place of another, so none is overwritten too soon.
+                moves[position] = view.copy(builder) if view.buffer in owners else view
+        for position, view in moves.items():
+            if position in fixed:
+                fixed[position].fill_from(builder, view)
+            else:
+                self._pass(end, first + position, view.copy(builder))
+
+    def _if(self, op: scf.IfOp) -> None:
+        ends = [end for region in op.regions for block in region.blocks if (end := block.last_op)]
+        for end in ends:
+            assert end.parent is not None
+            self._visit(end.parent)
+        for result in filter(is_tensor, op.results):
+            views = [self.views[end.operands[result.index]] for end in ends]
+            if views[0] == views[1]:
+                self._assign(result, views[0])
+                self.crossings.received[result] = None
+                for end, view in zip(ends, views):
+                    sizes = emit_all(Builder.before(end), view.sizes)
+                    self.crossings.passed[end, result.index] = sizes
+            else:
+                self._receive(result, writable=True)
+                for end, view in zip(ends, views):
+                    self._pass_own(end, result.index, view)
+
+    def _pass(self, op: Operation, operand: int, view: View) -> None:
+        sizes = emit_all(Builder.before(op), view.sizes)
+        self.crossings.passed[op, operand] = [*sizes, view.buffer.memory]
+
+    def _pass_own(self, op: Operation, operand: int, view: View) -> None:
+        """Pass a buffer that nothing else will touch."""
+        self._pass(op, operand, view if self._claim(view, op) else view.copy(Builder.before(op)))
 
     def _claim(self, view: View, end: Operation) -> bool:
         """Take over the view's buffer, if the view is all of one that was allocated in this block."""
@@ -278,7 +298,8 @@ class _Bufferizer:
             memory in self.claimed
             or not isinstance(alloc := memory.owner, machine.AllocOp)
             or alloc.parent is not end.parent
-            or (view.offset, view.is_dense, volume(view.sizes)) != (0, True, volume(alloc.sizes))
+            or not view.is_packed
+            or volume(view.sizes) != volume(alloc.sizes)
         ):
             return False
         self.claimed.add(memory)
@@ -304,77 +325,9 @@ class _Bufferizer:
             result = machine.ResultOp(sizes, view.buffer.element, position=position)
             replace(alloc, builder.insert(result).results)
 
-    def _strip(self, parent: Operation) -> None:
-        """Remove the tensors, last ones first."""
-        for block in (block for region in parent.regions for block in region.blocks):
-            for op in list(reversed(block.ops)):
-                if isinstance(op, machine.NestOp):
-                    if op.results:
-                        op.terminator.operands = ()
-                        Builder.before(op).insert(machine.NestOp(op.sizes, (), op.detach_region(0)))
-                        erase(op)
-                elif isinstance(op, scf.ForOp | scf.IfOp):
-                    self._strip_control_flow(op)
-                elif isinstance(op, func.ReturnOp):
-                    op.operands = ()
-                elif any(map(is_tensor, op.results)):
-                    erase(op)
-
-    def _strip_control_flow(self, op: scf.ForOp | scf.IfOp) -> None:
-        scalars = [result for result in op.results if not is_tensor(result)]
-        opaque = [result for result in op.results if result in self.yields]
-        ends = [end for region in op.regions for block in region.blocks if (end := block.last_op)]
-        for branch, end in enumerate(ends):
-            extra = [value for result in opaque for value in self.yields[result][branch]]
-            end.operands = [*(end.operands[result.index] for result in scalars), *extra]
-        self._strip(op)
-        regions = [op.detach_region(0) for _ in op.regions]
-        if isinstance(op, scf.ForOp):
-            for argument in filter(is_tensor, regions[0].block.args):
-                regions[0].block.erase_arg(argument)
-            initial = [op.iter_args[result.index] for result in scalars]
-            new = scf.ForOp(op.lb, op.ub, op.step, initial, *regions)
-        else:
-            new = scf.IfOp(op.cond, ends[0].operand_types, *regions)
-        values = iter(Builder.before(op).insert(new).results)
-        for result in scalars:
-            result.replace_all_uses_with(next(values))
-        for result in opaque:
-            sizes = [next(values) for _ in stated_shape(result)]
-            self._resolve(result, sizes, next(values) if result in self.placeholders else None)
-        erase(op)
-
-    def _resolve(self, value: SSAValue, sizes: Sequence[SSAValue], memory: SSAValue | None) -> None:
-        """Say what the sizes and the buffer of an opaque tensor really are."""
-        if memory is not None:
-            replace(self.placeholders[value], [memory])
-        for dim in [use.operation for use in value.uses]:
-            assert isinstance(dim, tensor.DimOp)
-            replace(dim, [sizes[constant_of(dim.index) or 0]])
-
-    def _retype_arguments(self) -> None:
-        block = self.function.body.block
-        builder = Builder(InsertPoint.at_start(block), self.function.location)
-        for old in block.args:
-            new = block.insert_arg(_memref_like(old.type), old.index)
-            new.name_hint = old.name_hint
-            if is_tensor(old):
-                axes = builder.values(range(len(stated_shape(old))))
-                self._resolve(old, [builder.emit(memref.DimOp(new, a)).value for a in axes], new)
-            else:
-                old.replace_all_uses_with(read(builder, new, [0]).value)
-            block.erase_arg(old)
-        self.function.function_type = FunctionType.from_lists(block.arg_types, [])
-        self.function.res_attrs = None
-
 
 def _sizes_precede(view: View, op: Operation | Block) -> bool:
     """Whether the view's sizes are known where `op`, at the top level of the function, stands."""
     assert isinstance(op, Operation)
     owners = [variable.owner for size in view.sizes for variable in size.variables]
     return all(isinstance(owner, Block) or owner.is_before_in_block(op) for owner in owners)
-
-
-def _memref_like(type: Attribute) -> Attribute:
-    shape = type.get_shape() if isa(type, TensorType) else ()
-    return MemRefType(get_element_type_or_self(type), shape)

@@ -7,12 +7,12 @@ from itertools import product
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import affine, arith, tensor
+from xdsl.dialects import affine, arith, scf, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     ModuleOp,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.utils.type import get_element_type_or_self
 
@@ -29,6 +29,7 @@ from narrowcast.lowering.shapes import (
     Window,
     collapse,
     is_tensor,
+    mark_resized,
 )
 from narrowcast.lowering.support import require_supported
 from narrowcast.lowering.tensors import empty, insert, reshape
@@ -47,7 +48,30 @@ class ConvertToNestsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             require_supported(function)
+            for inner in list(function.walk(region_first=True)):
+                if isinstance(inner, scf.ExecuteRegionOp | scf.IndexSwitchOp):
+                    replace(inner, _as_branches(inner))
+                elif isinstance(inner, scf.ForOp):
+                    mark_resized(inner)
             _convert_inside(function, Shapes())
+
+
+def _as_branches(op: scf.ExecuteRegionOp | scf.IndexSwitchOp) -> Sequence[Operand]:
+    builder = Builder.before(op)
+
+    def choose(cases: Sequence[tuple[int, Region]]) -> Sequence[Operand]:
+        """By halves, so that many cases do not nest deeply."""
+        half, number = len(cases) // 2, builder.expr(op.operands[0]) if cases else None
+        if number is None:
+            return inline(builder, op.regions[0].block, ())
+        if half:
+            lower = number < cases[half][0]
+            return builder.branch(lower, lambda: choose(cases[:half]), lambda: choose(cases[half:]))
+        matches, block = number.compare("eq", cases[0][0]), cases[0][1].block
+        return builder.branch(matches, lambda: inline(builder, block, ()), lambda: choose(()))
+
+    numbers = op.cases.get_values() if isinstance(op, scf.IndexSwitchOp) else ()
+    return choose(sorted(zip(numbers, op.regions[1:]), key=lambda case: case[0]))
 
 
 def _convert_inside(parent: Operation, shapes: Shapes) -> None:

@@ -1,6 +1,6 @@
 """The `expand-math` pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -10,9 +10,11 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from narrowcast.lowering import approximations
 from narrowcast.lowering.builder import Builder, Expr
 from narrowcast.lowering.nests import functions, replace
 from narrowcast.lowering.simplify import remove_unused
+from narrowcast.lowering.vectors import bits_in
 
 
 @dataclass(frozen=True)
@@ -58,58 +60,24 @@ def _contract(op: arith.AddfOp | arith.SubfOp) -> None:
             return
 
 
-def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
-    """The constant term comes first."""
-    *lower, second, leading = coefficients
-    total = (x if leading == 1 else x * leading) + second
-    for coefficient in reversed(lower):
-        total = total * x + coefficient
-    return total
-
-
-def _clamp(x: Expr, limit: float) -> Expr:
-    """Into [-limit, limit]; a NaN stays."""
-    below = (x > limit).select(limit, x)
-    return (below < -limit).select(-limit, below)
-
-
-@dataclass(frozen=True)
-class _OddRatio:
-    """x P(x²) / Q(x²), fitted to tanh for the least relative error, up to where it reaches 1."""
-
-    limit: float
-    numerator: Sequence[float]
-    denominator: Sequence[float]
-
-    def __call__(self, x: Expr) -> Expr:
-        x = _clamp(x, self.limit)
-        square = x * x
-        return x * _polynomial(square, self.numerator) / _polynomial(square, self.denominator)
-
-
-# Within 1.5e-5, which is far below the rounding of an int8 layer. At its limit it is exactly 1,
-# with or without fma, and its leading coefficient of 1 saves a product.
-_QUICK_TANH = _OddRatio(
-    5.9513, (689.2368, 78.47945, 1.0), (689.23682, 308.18454, 11.882466, 0.035994794)
-)
-# Within 2.4e-8 before rounding.
-_TANH = _OddRatio(
-    9.5,
-    (
-        1.0,
-        0.1337750115132272,
-        0.0034912921448083537,
-        2.0534123304761574e-05,
-        1.3242907919567065e-08,
-    ),
-    (1.0, 0.467108214222175, 0.02586092067478661, 0.00032784239121369974, 7.732482589178179e-07),
-)
+def _on_f32(function: Callable[[Expr], Expr]) -> Callable[[Operation, Expr], Expr | None]:
+    return lambda op, x: function(x) if x.element_type == f32 else None
 
 
 def _tanh(op: Operation, x: Expr) -> Expr | None:
-    if x.element_type != f32:
-        return None
-    return _QUICK_TANH(x) if _allows(op, FastMathFlag.APPROX_FUNC) else _clamp(_TANH(x), 1.0)
+    quick = _allows(op, FastMathFlag.APPROX_FUNC)
+    return _on_f32(approximations.quick_tanh if quick else approximations.tanh)(op, x)
+
+
+def _integer_power(op: Operation, base: Expr, exponent: Expr) -> Expr:
+    def square(_: Expr, power: Expr, factor: Expr, rest: Expr) -> list[Expr]:
+        is_odd = (rest & 1).compare("ne", 0)
+        return [is_odd.select(power * factor, power), factor * factor, rest >> 1]
+
+    bits = bits_in(base.element_type)
+    power, *_ = base.builder.loop(0, bits, 1, square, [base.like(1), base, exponent])
+    is_unit = base.compare("eq", 1) | base.compare("eq", -1)
+    return ((exponent >= 0) | is_unit).select(power, 0)
 
 
 def _rounded_quotient(a: Expr, b: Expr, *, up: bool) -> Expr:
@@ -124,6 +92,10 @@ def _ceil_divide_unsigned(op: Operation, a: Expr, b: Expr) -> Expr:
 
 _EXPANSIONS: dict[type[Operation], Callable[..., Expr | None]] = {
     math.TanhOp: _tanh,
+    math.ErfOp: _on_f32(approximations.erf),
+    math.ExpOp: _on_f32(approximations.exp),
+    math.LogOp: _on_f32(approximations.log),
+    math.IPowIOp: _integer_power,
     math.RsqrtOp: lambda op, x: 1.0 / x.apply(math.SqrtOp),
     arith.FloorDivSIOp: lambda op, a, b: _rounded_quotient(a, b, up=False),
     arith.CeilDivSIOp: lambda op, a, b: _rounded_quotient(a, b, up=True),

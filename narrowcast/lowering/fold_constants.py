@@ -54,7 +54,9 @@ class FoldConstantsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             for inner in list(outer_ops(function)):
-                if isinstance(inner, (machine.NestOp, machine.ReadOp, *_LAYOUT_OPS)):
+                if isinstance(
+                    inner, (machine.NestOp, machine.ReduceOp, machine.ReadOp, *_LAYOUT_OPS)
+                ):
                     _fold(inner)
             simplify(function)
 

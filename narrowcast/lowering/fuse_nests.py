@@ -1,8 +1,9 @@
 """The `fuse-nests` pass."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects import tensor
@@ -12,11 +13,13 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects import machine
+from narrowcast.dialects.arrays import constant_array
 from narrowcast.dialects.upstream import axis_groups
 from narrowcast.lowering.builder import INDEX, Builder
 from narrowcast.lowering.indices import (
     INDEX_ARITHMETIC,
     Index,
+    constant_of,
     dot,
     emit_all,
     indices_of,
@@ -29,6 +32,7 @@ from narrowcast.lowering.nests import (
     functions,
     inline,
     is_inside,
+    nest,
     nests_in,
     read,
     replace,
@@ -39,20 +43,43 @@ from narrowcast.lowering.simplify import simplify
 
 @dataclass(frozen=True)
 class FuseViewsPass(ModulePass):
-    """Read through slices, reshapes, transposes, broadcasts and fills, so that none is made."""
+    """Read through slices, reshapes, transposes, broadcasts and fills, so that none is made.
+
+    Tensors of one element become scalars.
+    """
 
     name = "fuse-views"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            shapes = Shapes()
+            shapes, splats = Shapes(), cache(_splat_element)
+            for inner in nests_in(function):
+                _unwrap_single_point(inner)
             for inner in list(function.walk()):
                 while isinstance(inner, machine.ReadOp):
-                    inner = _read_through(inner, shapes)
+                    inner = _read_through(inner, shapes, splats)
             simplify(function)
 
 
-def _read_through(op: machine.ReadOp, shapes: Shapes) -> Operation | Block | None:
+def _unwrap_single_point(op: machine.NestOp) -> None:
+    """Compute a lone element outside its nest, so that it can stay in a register."""
+    if all(constant_of(size) == 1 for size in op.sizes):
+        builder = Builder.before(op)
+        elements = inline(builder, op.block, [0] * len(op.sizes))
+        replace(op, nest(builder, op.sizes, lambda *_: elements))
+
+
+def _splat_element(source: SSAValue) -> float | None:
+    array = constant_array(source)
+    if array is None or array.size == 0:
+        return None
+    bits = array.reshape(-1).view(f"u{array.itemsize}")
+    return array.item(0) if bits[0] == bits[-1] and (bits == bits[0]).all() else None
+
+
+def _read_through(
+    op: machine.ReadOp, shapes: Shapes, splats: Callable[[SSAValue], float | None]
+) -> Operation | Block | None:
     """Replace a read of a view, and return what computes the element now."""
     view, builder = op.source.owner, Builder.before(op)
     if isinstance(view, machine.NestOp) and op.mask is None and _only_moves(view):
@@ -60,6 +87,10 @@ def _read_through(op: machine.ReadOp, shapes: Shapes) -> Operation | Block | Non
         element = inline(builder, view.block, op.indices)[op.source.index]
         replace(op, [element])
         return element.owner if element.owner.parent is builder.point.block else None
+    # In a reduction, a constant stays a tensor so that it is still seen as weights.
+    if op.mask is None and not isinstance(op.parent_op(), machine.ReduceOp):
+        if (number := splats(op.source)) is not None and number == number:
+            return replace(op, [builder.constant(number, op.result.type)])
     if isinstance(view, Block) or (indices := _underlying(view, op.indices, shapes)) is None:
         return None
     mask = None if op.mask is None else builder.expr(op.mask)
@@ -128,8 +159,10 @@ def _fuse(producer: machine.NestOp) -> None:
         if not isinstance(op, machine.ReadOp) or op.mask is not None or op.parent is None:
             return
         sites[op.parent, indices_of(op.indices)].append(op)
-        consumers.update(outer for outer in ancestors(op) if isinstance(outer, machine.NestOp))
+        consumers.add([op, *(x for x in ancestors(op) if isinstance(x, machine.LoopsOp))][-1])
     if len(consumers) != 1 or (consumer := consumers.pop()).parent is not producer.parent:
+        return
+    if not isinstance(consumer, machine.LoopsOp):
         return
     reduces = any(inner.regions for inner in producer.block.ops)
     work = 0
@@ -141,7 +174,11 @@ def _fuse(producer: machine.NestOp) -> None:
             for index in indices
             for variable in index.variables
         )
-        if computed or len(loops) < len(around) or (reduces and block.parent_op() is not consumer):
+        if (
+            computed
+            or len(loops) < len(around)
+            or (reduces and not isinstance(block.parent_op(), machine.NestOp))
+        ):
             return
         work += volume(size for loop in loops for size in loop.sizes).estimate
     if not sites or work > volume(producer.sizes).estimate:

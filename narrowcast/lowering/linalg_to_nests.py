@@ -17,9 +17,11 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
+from narrowcast.dialects import machine
 from narrowcast.dialects.upstream import LoopNestOp, indexing_maps
 from narrowcast.errors import OperationError
 from narrowcast.lowering.builder import Builder, Expr, Operand
+from narrowcast.lowering.float_sums import sum_halves_in_f32
 from narrowcast.lowering.indices import Index, IndexLike, emit_all
 from narrowcast.lowering.nests import (
     ValueMap,
@@ -160,7 +162,9 @@ class _Loops:
             initial = [self.element(number, origin) for number in outputs]
             if not serial:
                 return step((), initial)
-            return reduction(self.builder, [self.sizes[loop] for loop in serial], initial, step)
+            totals = reduction(self.builder, [self.sizes[loop] for loop in serial], initial, step)
+            assert isinstance(op := totals[0].value.owner, machine.ReduceOp)
+            return sum_halves_in_f32(op)
 
         return nest(self.builder, shape, at)
 

@@ -16,7 +16,7 @@ class Timeline:
         self._number(function, 0)
 
     def _number(self, op: Operation, time: int) -> int:
-        if isinstance(op, machine.NestOp):
+        if isinstance(op, machine.LoopsOp):
             self.start.update(dict.fromkeys(op.walk(), time))
         else:
             self.start[op] = time
@@ -32,7 +32,7 @@ class Timeline:
         for outer in ancestors(use.operation):
             if is_inside(value, outer):
                 break
-            if isinstance(outer, scf.ForOp) and outer in self.end:
+            if isinstance(outer, scf.ForOp | scf.WhileOp) and outer in self.end:
                 time = self.end[outer]
         return time
 

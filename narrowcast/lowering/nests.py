@@ -35,12 +35,12 @@ def nests_in(op: Operation) -> list[machine.NestOp]:
 
 
 def outer_ops(op: Operation) -> Iterator[Operation]:
-    """The ops inside `op`, in order, without those in the bodies of nests."""
+    """The ops inside `op`, in order, without those in the bodies of nests and reductions."""
     for region in op.regions:
         for block in region.blocks:
             for inner in block.ops:
                 yield inner
-                if inner.regions and not isinstance(inner, machine.NestOp):
+                if inner.regions and not isinstance(inner, machine.LoopsOp):
                     yield from outer_ops(inner)
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, UnitAttr, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.traits import IsTerminator
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
@@ -16,7 +17,9 @@ from narrowcast.lowering.indices import volume
 from narrowcast.lowering.liveness import Timeline
 from narrowcast.lowering.nests import functions, is_inside, outer_ops
 
+# Together at most 256 KiB, which even a thread with a small stack has.
 _MAX_STACK_BYTES = 8192
+_MAX_STACK_SLOTS = 32
 
 
 @dataclass(frozen=True)
@@ -56,28 +59,50 @@ def _hoist(op: machine.BufferOp) -> None:
         place.parent.insert_op_before(op, place)
 
 
-def _needed_until(buffer: SSAValue, timeline: Timeline) -> int:
-    """A buffer that a branch yields lives on as the result of the `scf.if`."""
-    until = timeline.last_use(buffer)
-    for use in buffer.uses:
-        if isinstance(use.operation, scf.YieldOp) and (branches := use.operation.parent_op()):
-            until = max(until, _needed_until(branches.results[use.index], timeline))
-    return until
+def _lifetime(op: machine.AllocOp, timeline: Timeline) -> tuple[int, int]:
+    """A buffer that goes into or out of a region lives on there, and in its op's results."""
+    start, end = timeline.start[op], timeline.start[op]
+    pending: list[SSAValue] = [op.buffer]
+    seen = set(pending)
+    while pending:
+        buffer = pending.pop()
+        for time, use in timeline.uses(buffer):
+            end = max(end, time)
+            user = use.operation
+            holder = user.parent_op() if user.has_trait(IsTerminator) else user
+            if isinstance(holder, scf.ForOp | scf.WhileOp | scf.IfOp):
+                if not isinstance(holder, scf.IfOp):
+                    start, end = min(start, timeline.start[holder]), max(end, timeline.end[holder])
+                heirs = {x for x in holder.results if x.type == buffer.type} - seen
+                seen |= heirs
+                pending += heirs
+    return start, end
 
 
 def _assign_slots(function: func.FuncOp) -> None:
     timeline, slots = Timeline(function), 0
+    allocs = [op for op in outer_ops(function) if isinstance(op, machine.AllocOp)]
+    lifetimes = {op: _lifetime(op, timeline) for op in allocs}
     # Buffers of a small static size share slots only with each other, as those go on the stack.
     busy: dict[bool, list[tuple[int, int]]] = {True: [], False: []}
-    for op in outer_ops(function):
-        if isinstance(op, machine.AllocOp):
-            pool = busy[stack_bytes(op) is not None]
-            if pool and pool[0][0] < timeline.start[op]:
-                _, slot = heapq.heappop(pool)
-            else:
-                slot, slots = slots, slots + 1
-            op.slot = IntegerAttr(slot, i64)
-            heapq.heappush(pool, (_needed_until(op.buffer, timeline), slot))
+    stacked = 0
+    for op in sorted(allocs, key=lifetimes.__getitem__):
+        start, end = lifetimes[op]
+        small = stack_bytes(op) is not None
+        if small and not _has_vacancy(busy[True], start):
+            stacked += 1
+            small = stacked <= _MAX_STACK_SLOTS
+        if _has_vacancy(busy[small], start):
+            _, slot = heapq.heappop(busy[small])
+        else:
+            slot, slots = slots, slots + 1
+        op.slot = IntegerAttr(slot, i64)
+        op.on_stack = UnitAttr() if small else None
+        heapq.heappush(busy[small], (end, slot))
+
+
+def _has_vacancy(busy: list[tuple[int, int]], time: int) -> bool:
+    return bool(busy) and busy[0][0] < time
 
 
 def stack_bytes(op: machine.AllocOp) -> int | None:

@@ -5,17 +5,27 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects import scf, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, TensorType, UnitAttr, i64
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects import machine
-from narrowcast.dialects.upstream import SliceOp, axis_groups, kept_axes, merge, stated_shape
+from narrowcast.dialects.upstream import (
+    LoopNestOp,
+    SliceOp,
+    axis_groups,
+    kept_axes,
+    merge,
+    stated_shape,
+)
 from narrowcast.errors import place_of
 from narrowcast.lowering.builder import Builder, Expr
 from narrowcast.lowering.indices import Index, IndexLike, constant_of, indices_of, volume
 
 Sizes = tuple[Index, ...]
+
+_RESIZED = "machine.resized"
+_CANONICAL = "machine.size"
 
 
 def is_tensor(value: SSAValue) -> bool:
@@ -104,6 +114,41 @@ def collapse(sizes: Sizes, groups: Sequence[Sequence[int]]) -> Sizes:
     return tuple(volume(sizes[axis] for axis in group) for group in groups)
 
 
+def keeps_shape(loop: scf.ForOp, position: int) -> bool:
+    resized = loop.attributes.get(_RESIZED)
+    return not isinstance(resized, DenseArrayBase) or position not in resized.get_values()
+
+
+def mark_resized(loop: scf.ForOp) -> None:
+    """Note which carried tensors may change shape. Inner loops must have been marked before."""
+    block = loop.body.block
+    assert block.last_op is not None
+    resized = [
+        position
+        for position, (argument, value) in enumerate(zip(block.args[1:], block.last_op.operands))
+        if is_tensor(value)
+        and DYNAMIC_INDEX in stated_shape(value)
+        and not _is_update_of(value, argument)
+    ]
+    if resized:
+        loop.attributes[_RESIZED] = DenseArrayBase.from_list(i64, resized)
+
+
+def _is_update_of(value: SSAValue | None, original: SSAValue) -> bool:
+    while value is not original and isinstance(value, OpResult):
+        op, position = value.op, value.index
+        if isinstance(op, scf.IfOp):
+            ends = [region.block.last_op for region in op.regions]
+            return all(end and _is_update_of(end.operands[position], original) for end in ends)
+        if isinstance(op, LoopNestOp):
+            value = op.operands[position - len(op.results)]
+        elif op.dialect_name() in ("arith", "math"):
+            value = next(filter(is_tensor, op.operands), None)
+        else:
+            value = None if isinstance(op, tensor.CollapseShapeOp) else _shaped_like(value)
+    return value is original
+
+
 def _shaped_like(value: SSAValue) -> SSAValue | None:
     """The tensor whose sizes decide those of `value`."""
     match op := value.owner:
@@ -111,28 +156,32 @@ def _shaped_like(value: SSAValue) -> SSAValue | None:
             return op.dest
         case tensor.CastOp() | tensor.CollapseShapeOp():
             return op.operands[0]
-        case scf.ForOp() if isinstance(value, OpResult):
+        case scf.ForOp() if isinstance(value, OpResult) and keeps_shape(op, value.index):
             return op.iter_args[value.index]
         case Block() if isinstance(loop := op.parent_op(), scf.ForOp):
             assert isinstance(value, BlockArgument)
-            return loop.iter_args[value.index - 1]
+            return loop.iter_args[value.index - 1] if keeps_shape(loop, value.index - 1) else None
         case _:
             return None
 
 
+def after_definition(value: SSAValue) -> InsertPoint:
+    owner = value.owner
+    return InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(owner)
+
+
 def _dimension(value: SSAValue, axis: int) -> SSAValue:
     """The one `tensor.dim` that stands for this size. It directly follows the definition."""
-    owner = value.owner
-    point = InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(owner)
-    op = point.insert_before
-    while isinstance(op, tensor.DimOp) or (
-        op and op.results and constant_of(op.results[0]) is not None
-    ):
-        if isinstance(op, tensor.DimOp) and op.source is value and constant_of(op.index) == axis:
+    for use in value.uses:
+        op = use.operation
+        if (
+            isinstance(op, tensor.DimOp)
+            and _CANONICAL in op.attributes
+            and constant_of(op.index) == axis
+        ):
             return op.result
-        op = op.next_op
-    builder = Builder(point)
-    return builder.emit(tensor.DimOp(value, builder.value(axis))).value
+    builder = Builder(after_definition(value))
+    return builder.emit(tensor.DimOp(value, builder.value(axis), {_CANONICAL: UnitAttr()})).value
 
 
 @dataclass(frozen=True)

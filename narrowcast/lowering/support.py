@@ -6,6 +6,8 @@ from xdsl.dialects.builtin import (
     IntegerType,
     Signedness,
     TensorType,
+    bf16,
+    f16,
     f32,
     f64,
 )
@@ -18,14 +20,15 @@ from narrowcast.errors import OperationError
 _TWO_RESULTS = {arith.AddUIExtendedOp, arith.MulUIExtendedOp, arith.MulSIExtendedOp}
 _OPS = {
     *(set(arith.Arith.operations) - _TWO_RESULTS),
-    *(set(math.Math.operations) - {math.IPowIOp}),
+    *math.Math.operations,
     *Linalg.operations,
     *tensor.Tensor.operations,
     *(affine.ApplyOp, affine.MinOp, cf.AssertOp, func.FuncOp, func.ReturnOp),
-    *(scf.ForOp, scf.IfOp, scf.YieldOp),
+    *(scf.ForOp, scf.WhileOp, scf.ConditionOp, scf.IfOp, scf.IndexSwitchOp, scf.ExecuteRegionOp),
+    scf.YieldOp,
 }
 _ELEMENTS = {
-    *(f32, f64, IndexType()),
+    *(f16, bf16, f32, f64, IndexType()),
     *(IntegerType(width, Signedness.SIGNLESS) for width in (1, 8, 16, 32, 64)),
 }
 
@@ -34,10 +37,12 @@ def require_supported(function: func.FuncOp) -> None:
     for op in function.walk():
         if type(op) not in _OPS:
             raise OperationError(op, f"{op.name} cannot be compiled")
+        if any(len(region.blocks) > 1 for region in op.regions):
+            raise OperationError(op, f"{op.name} has several blocks; use scf for branches")
         arguments = [x for region in op.regions for block in region.blocks for x in block.args]
         for value in (*op.results, *arguments):
             if _element(value.type) not in _ELEMENTS:
-                raise OperationError(op, f"{op.name}: the type {value.type} cannot be compiled")
+                raise OperationError(op, f"the type {value.type} cannot be compiled")
         if _makes_tensor(op) and _is_per_element(op):
             raise OperationError(op, f"{op.name} makes a tensor for each element of another")
 
@@ -52,6 +57,6 @@ def _makes_tensor(op: Operation) -> bool:
 
 def _is_per_element(op: Operation) -> bool:
     parent = op.parent_op()
-    while isinstance(parent, scf.ForOp | scf.IfOp):
+    while parent is not None and parent.dialect_name() == "scf":
         parent = parent.parent_op()
     return not isinstance(parent, func.FuncOp)

@@ -45,9 +45,10 @@ class View:
         return cls.whole(memory.value, sizes, writable=True)
 
     @property
-    def is_dense(self) -> bool:
+    def is_packed(self) -> bool:
+        """Whether it fills the start of its buffer, in row-major order."""
         flat = self.collapsed([range(len(self.sizes))])
-        return flat is not None and flat.strides == (1,)
+        return flat is not None and flat.strides == (1,) and self.offset == 0
 
     def address(self, indices: Sequence[IndexLike]) -> Index:
         return self.offset + dot(indices, self.strides)

@@ -75,6 +75,8 @@ def _check_declared(op: Operation) -> None:
 
 
 def _check_signless(op: Operation) -> None:
+    if op.name == "arith.constant" and op.results[0].type.name == "tensor":
+        return  # Upstream lets a constant tensor be signed or unsigned.
     for value in (*op.operands, *op.results):
         element = cast(Any, get_element_type_or_self(value.type))
         if element.name == IntegerType.name and element.signedness.data != Signedness.SIGNLESS:

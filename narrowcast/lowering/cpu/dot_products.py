@@ -1,21 +1,20 @@
-"""The ways in which CPUs multiply groups of four bytes and add them into 32-bit lanes.
+"""The ways in which CPUs multiply small groups of numbers and add them into 32-bit lanes.
 
-Each function takes the sums, a vector of unsigned bytes and a vector of signed bytes. None saturates
-on the operands that its `DotProduct` asks for.
+Each function takes the sums, the data and the weights. Of bytes, the data is unsigned and the
+weights are signed, and no function saturates on the operands that its `DotProduct` asks for.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import i16, i32
+from xdsl.dialects.builtin import f32, i16, i32
 from xdsl.ir import Attribute
 
 from narrowcast.dialects import machine
 from narrowcast.lowering.builder import Expr, with_lanes
 from narrowcast.lowering.vectors import bits_in, reinterpret
-
-GROUP = 4
 
 
 @dataclass(frozen=True)
@@ -36,14 +35,11 @@ def _instruction(name: str, element: Attribute, *operands: Expr) -> Expr:
 
 
 _SPELLINGS = {
+    "vdpbf16ps": {512: "avx512bf16.dpbf16ps.512"},
     "vpdpbusd": {256: "avx512.vpdpbusd.256", 512: "avx512.vpdpbusd.512"},
     "pmaddubsw": {256: "avx2.pmadd.ub.sw", 512: "avx512.pmaddubs.w.512"},
     "pmaddwd": {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"},
 }
-
-
-def _vnni(sums: Expr, unsigned: Expr, signed: Expr) -> Expr:
-    return _instruction("vpdpbusd", i32, sums, unsigned, signed)
 
 
 def _byte_pairs(sums: Expr, magnitudes: Expr, signed: Expr) -> Expr:
@@ -66,7 +62,8 @@ def _plain_pairs(left: Expr, right: Expr) -> Expr:
     return ((products << 16) >> 16) + (products >> 16)
 
 
-VNNI = DotProduct(_vnni, chained=True)
+VNNI = DotProduct(partial(_instruction, "vpdpbusd", i32), chained=True)
 BYTE_PAIRS = DotProduct(_byte_pairs, takes_magnitudes=True)
 WORD_PAIRS = DotProduct(_through_words(lambda a, b: _instruction("pmaddwd", i32, a, b)))
+BF16_PAIRS = DotProduct(partial(_instruction, "vdpbf16ps", f32), chained=True)
 PORTABLE = DotProduct(_through_words(_plain_pairs))

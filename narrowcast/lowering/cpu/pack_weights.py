@@ -15,7 +15,6 @@ from xdsl.rewriter import InsertPoint
 from narrowcast.dialects import machine
 from narrowcast.dialects.upstream import stated_shape
 from narrowcast.lowering.builder import INDEX, Builder, Expr
-from narrowcast.lowering.cpu.dot_products import GROUP
 from narrowcast.lowering.cpu.panels import Panels
 from narrowcast.lowering.cpu.products import Product, column_axis, products_of
 from narrowcast.lowering.cpu.rows import Rows
@@ -33,6 +32,7 @@ from narrowcast.lowering.nests import (
 )
 from narrowcast.lowering.shapes import Shapes
 from narrowcast.lowering.simplify import simplify
+from narrowcast.lowering.vectors import bits_in
 
 # Vectors of sums per row: enough for independent chains, few enough to leave room for more rows.
 _PANEL_VECTORS = 4
@@ -65,10 +65,13 @@ class PackWeightsPass(ModulePass):
 def _pack(consumer: machine.NestOp, target: Target, shapes: Shapes) -> None:
     groups: dict[Hashable, list[Product]] = defaultdict(list)
     for op in consumer.block.ops:
-        for product in products_of(consumer, op) if isinstance(op, machine.ReduceOp) else ():
+        for product in (
+            products_of(consumer, op, target) if isinstance(op, machine.ReduceOp) else ()
+        ):
             weights = product.weights
-            layout = indices_of(op.sizes), tuple(weights.axes), weights.unsigned, product.total.type
-            groups[product.data.form, layout].append(product)
+            layout = indices_of(op.sizes), tuple(weights.axes), product.total.type
+            encoding = weights.value.type, weights.unsigned, weights.zero_point
+            groups[product.data.form, layout, encoding].append(product)
     column = column_axis(consumer)
     if not groups or column is None:
         return
@@ -78,7 +81,7 @@ def _pack(consumer: machine.NestOp, target: Target, shapes: Shapes) -> None:
     for group in groups.values():
         panels = Panels([product.weights for product in group], shapes)
         if columns >= _MIN_COLUMNS and _repays_packing(panels):
-            _contract(group, panels, vectors * lanes, target)
+            _contract(group, panels, vectors * lanes)
 
 
 def _repays_packing(panels: Panels) -> bool:
@@ -89,13 +92,15 @@ def _repays_packing(panels: Panels) -> bool:
     return is_reused or any(constant_of(size) != 1 for size in rows)
 
 
-def _contract(products: Sequence[Product], panels: Panels, width: int, target: Target) -> None:
+def _contract(products: Sequence[Product], panels: Panels, width: int) -> None:
     first, consumer = products[0], panels.consumer
-    group = GROUP if first.on_bytes else 1
+    group = 32 // bits_in(first.weights.value.type) if first.dot_product else 1
     packed, length = panels.pack(width, group)
-    rows = Rows(first.data, length, target.dot_product if first.on_bytes else None)
-    corrections = rows.corrections(128 * first.weights.unsigned)
-    sizes = emit_all(Builder.before(consumer), [*first.data.reduce.sizes[:-1], length])
+    rows = Rows(first.data, length, first.dot_product)
+    outside = Builder.before(consumer)
+    corrections = rows.corrections(first.weights.offset(outside, 128 * first.weights.unsigned))
+    data_offset = first.data.offset(outside, rows.shift)
+    sizes = emit_all(outside, [*first.data.reduce.sizes[:-1], length])
 
     builder = Builder(InsertPoint.at_start(consumer.block), consumer.location)
     row = [builder.expr(index) for index in first.data.axes]
@@ -111,9 +116,8 @@ def _contract(products: Sequence[Product], panels: Panels, width: int, target: T
         parts = [total, *([] if _is_zero(product.initial) else [product.initial])]
         if corrections:
             parts.append(read(after, corrections, row).value)
-        if rows.offset:
-            column_sums = panels.column_sums(product.weights, rows.offset)
-            parts.append(read(after, column_sums, list(panels.axes)).value)
+        if data_offset:
+            parts.append(panels.column_sum(after, product.weights, data_offset).value)
         product.total.replace_all_uses_with(reduce(Expr.__add__, map(after.expr, parts)).value)
 
 

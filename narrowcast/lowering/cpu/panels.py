@@ -81,14 +81,17 @@ class Panels:
             panels = insert(builder, pack_one(factor), panels, offsets, [*leading, 1, width, group])
         return panels, groups * group
 
-    def column_sums(self, factor: Factor, times: int) -> SSAValue:
-        """A multiple of the sum of each column's packed bytes."""
+    def column_sum(self, inside: Builder, factor: Factor, times: Expr) -> Expr:
+        """A multiple of the sum of the packed bytes in the consumer's current column."""
         builder = Builder.before(self.home)
+        known = constant_of(times.value)
 
         def term(point: Sequence[Expr]) -> Expr:
-            return self._weight(builder, factor, point, ()).convert(arith.ExtSIOp, i32)
+            weight = self._weight(builder, factor, point, ()).convert(arith.ExtSIOp, i32)
+            return weight if known is None else weight * known
 
-        return sum_table(builder, self.axes, self.terms, term, times)
+        total = read(inside, sum_table(builder, self.axes, self.terms, term), list(self.axes))
+        return total * times if known is None else total
 
     def _weight(
         self, builder: Builder, factor: Factor, point: Sequence[Expr], valid: Sequence[Expr]

@@ -12,6 +12,7 @@ from narrowcast.lowering.cpu.pack_weights import PackWeightsPass
 from narrowcast.lowering.cpu.targets import HOST, target_for
 from narrowcast.lowering.cpu.tile_contractions import TileContractionsPass
 from narrowcast.lowering.cpu.vectorize import VectorizePass
+from narrowcast.lowering.expand_halves import ExpandHalvesPass
 from narrowcast.lowering.expand_math import ExpandMathPass
 from narrowcast.lowering.fold_constants import FoldConstantsPass
 from narrowcast.lowering.fuse_nests import FuseNestsPass, FuseViewsPass
@@ -32,6 +33,7 @@ class LowerToCpuPass(ModulePass):
     cpu: str = HOST
 
     def steps(self) -> list[ModulePass]:
+        target = target_for(self.cpu)
         return [
             InlineCallsPass(),
             ConvertToNestsPass(),
@@ -47,7 +49,8 @@ class LowerToCpuPass(ModulePass):
             JoinLoopsPass(),
             TileContractionsPass(self.cpu),
             VectorizePass(self.cpu),
-            ExpandMathPass(target_for(self.cpu).has_fma),
+            ExpandHalvesPass(target.converts_f16),
+            ExpandMathPass(target.has_fma),
             SimplifyPass(),
             PlanMemoryPass(),
         ]

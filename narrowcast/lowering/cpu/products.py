@@ -1,19 +1,29 @@
 """Recognizes the reductions that are matrix products, for `pack-weights`."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import i8, i32
+from xdsl.dialects.builtin import AnyFloat, i32
 from xdsl.ir import Operation, SSAValue
 
 from narrowcast.dialects import machine
 from narrowcast.lowering import nests
 from narrowcast.lowering.builder import Builder, Expr
+from narrowcast.lowering.cpu.dot_products import DotProduct
+from narrowcast.lowering.cpu.targets import Target
 from narrowcast.lowering.indices import constant_of
-from narrowcast.lowering.nests import combiners, copy_ops, dependencies, ops_for, reduction
+from narrowcast.lowering.nests import (
+    combiners,
+    copy_ops,
+    dependencies,
+    is_inside,
+    ops_for,
+    reduction,
+)
 from narrowcast.lowering.simplify import is_scalar_arithmetic
+from narrowcast.lowering.vectors import bits_in
 
 _MULTIPLY = {arith.AddfOp: arith.MulfOp, arith.AddiOp: arith.MuliOp}
 
@@ -26,6 +36,8 @@ class Factor:
     nest: machine.NestOp
     reduce: machine.ReduceOp
     unsigned: bool = False
+    zero_point: SSAValue | None = None
+    """What is subtracted from a byte once it is widened; the same all over the nest."""
 
     @cached_property
     def inputs(self) -> set[SSAValue]:
@@ -45,6 +57,12 @@ class Factor:
         """The indices of the reduction, and their sizes."""
         return dict(zip(self.reduce.point, self.reduce.sizes))
 
+    def offset(self, builder: Builder, shift: int) -> Expr | None:
+        """What to add to a byte that was lowered by `shift`, for its true value. None is zero."""
+        if self.zero_point is not None:
+            return builder.constant(shift, i32) - self.zero_point
+        return builder.constant(shift, i32) if shift else None
+
     def evaluate(self, builder: Builder, point: Sequence[Expr]) -> Expr:
         """Its value at a point of `axes` and `terms`."""
         values = dict(zip([*self.axes, *self.terms], builder.values(point)))
@@ -60,7 +78,7 @@ class Factor:
             operands = tuple(names.get(value, value) for value in op.operands)
             names.update((result, (len(steps), result.index)) for result in op.results)
             steps.append((op.name, operands, tuple(op.result_types), tuple(op.properties.items())))
-        return tuple(steps), names.get(self.value, self.value), self.unsigned
+        return tuple(steps), names.get(self.value, self.value), self.unsigned, self.zero_point
 
 
 @dataclass(frozen=True)
@@ -71,10 +89,8 @@ class Product:
     initial: SSAValue
     data: Factor
     weights: Factor
-
-    @property
-    def on_bytes(self) -> bool:
-        return self.data.value.type != self.total.type
+    dot_product: DotProduct | None
+    """With one, the factors are the narrow numbers that it takes."""
 
 
 def sum_table(
@@ -82,15 +98,14 @@ def sum_table(
     axes: Mapping[SSAValue, SSAValue],
     terms: Mapping[SSAValue, SSAValue],
     term: Callable[[Sequence[Expr]], Expr],
-    times: int,
 ) -> SSAValue:
-    """A tensor over `axes` that holds a multiple of the sum of an i32 over `terms`."""
+    """A tensor over `axes` that holds the sum of an i32 over `terms`."""
 
     def body(*outer: Expr) -> list[Expr]:
         def add(inner: Sequence[Expr], sums: Sequence[Expr]) -> list[Expr]:
             return [sums[0] + term([*outer, *inner])]
 
-        return [reduction(builder, [*terms.values()], [builder.constant(0, i32)], add)[0] * times]
+        return [reduction(builder, [*terms.values()], [builder.constant(0, i32)], add)[0]]
 
     return nests.nest(builder, [*axes.values()], body)[0]
 
@@ -100,7 +115,7 @@ def column_axis(nest: machine.NestOp) -> int | None:
     return long[-1] if long else None
 
 
-def products_of(nest: machine.NestOp, reduce: machine.ReduceOp) -> list[Product]:
+def products_of(nest: machine.NestOp, reduce: machine.ReduceOp, target: Target) -> list[Product]:
     """The reduction's totals, if each is a product whose weights alone vary along the columns."""
     axis, found = column_axis(nest), combiners(reduce)
     plain = (machine.ReadOp, machine.YieldOp)
@@ -113,26 +128,29 @@ def products_of(nest: machine.NestOp, reduce: machine.ReduceOp) -> list[Product]
         if type(term.owner) is not _MULTIPLY.get(type(combiner)):
             return []
         assert isinstance(term.owner, Operation)
-        factors = _factors(term.owner.operands, nest, reduce)
+        factors = [Factor(value, nest, reduce) for value in term.owner.operands]
         data, weights = sorted(factors, key=lambda factor: column in factor.axes)
         if column in data.axes or column not in weights.axes:
             return []
         if any(op.regions or op.parent_op() not in (nest, reduce) for op in data.ops + weights.ops):
             return []
-        products.append(Product(total, initial, data, weights))
+        narrow = _before_widening(data), _before_widening(weights)
+        dot_product = None
+        if narrow[0].value.type != total.type and bits_in(total.type) == 32:
+            dot_product = target.dot_product_for(*(factor.value.type for factor in narrow))
+        if dot_product:
+            data, weights = narrow
+        elif isinstance(total.type, AnyFloat):
+            weights = narrow[1]  # They are widened as they are loaded, which saves memory traffic.
+        products.append(Product(total, initial, data, weights, dot_product))
     return products
 
 
-def _factors(
-    values: Sequence[SSAValue], nest: machine.NestOp, reduce: machine.ReduceOp
-) -> list[Factor]:
-    """Both factors; as bytes, where both are bytes that were widened to 32 bits."""
-    widenings = [
-        op
-        for op in (value.owner for value in values)
-        if isinstance(op, arith.ExtSIOp | arith.ExtUIOp)
-        and (op.input.type, op.result.type) == (i8, i32)
-    ]
-    if len(widenings) < len(values):
-        return [Factor(value, nest, reduce) for value in values]
-    return [Factor(op.input, nest, reduce, isinstance(op, arith.ExtUIOp)) for op in widenings]
+def _before_widening(factor: Factor) -> Factor:
+    op, zero_point = factor.value.owner, None
+    if isinstance(op, arith.SubiOp) and not is_inside(op.rhs, factor.nest):
+        op, zero_point = op.lhs.owner, op.rhs
+    if not isinstance(op, arith.ExtSIOp | arith.ExtUIOp | arith.ExtFOp):
+        return factor
+    unsigned = isinstance(op, arith.ExtUIOp)
+    return replace(factor, value=op.input, unsigned=unsigned, zero_point=zero_point)

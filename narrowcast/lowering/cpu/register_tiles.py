@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from itertools import product
 
-from xdsl.dialects import math
-from xdsl.dialects.builtin import i8, i32
+from xdsl.dialects import arith, math
+from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
+from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
 from narrowcast.lowering.builder import Builder, Expr, with_lanes
@@ -50,7 +51,9 @@ class RegisterTiles:
         self.element = op.sums[0].type
         self.lanes = target.lanes(self.element)
         self.columns = len(op.sums) * self.width
-        self.max_rows, self.max_vectors = target.byte_tile if self.group > 1 else target.tile
+        stored = get_element_type_or_self(op.panels.type)
+        self.dot_product = target.dot_product_for(stored, stored) if self.group > 1 else None
+        self.max_rows, self.max_vectors = target.byte_tile if self.group == 4 else target.tile
         self.reads = [x.owner for x in op.yielded if isinstance(x.owner, machine.ReadOp)]
         total_columns = Index.of(consumer.sizes[consumer.point.index(op.column)]).estimate
         self.prefetches = panel_bytes(op) * total_columns // self.width >= _PREFETCH_FROM_BYTES
@@ -86,7 +89,7 @@ class RegisterTiles:
         builder, count = self.builder, len(points) * len(columns)
         *outer, depth = self.op.sizes
         # Only integer sums are split into chains, as that would change how float sums round.
-        splits = self.group > 1 and self.target.dot_product.chained
+        splits = self.dot_product and self.dot_product.chained and self.element == i32
         chains = max(1, _INDEPENDENT_SUMS // count) if splits else 1
         unroll = max(chains, 2 if count <= _INDEPENDENT_SUMS else 1)
         stride = self.group * unroll
@@ -153,7 +156,10 @@ class RegisterTiles:
         if self.prefetches and offset * size % _CACHE_LINE_BYTES == 0:
             ahead = start + (offset + _PREFETCH_AHEAD_BYTES // size)
             self.builder.insert(machine.PrefetchOp(self.op.panels, ahead.value))
-        return self._read(self.op.panels, start + offset, self.lanes * self.group)
+        weights = self._read(self.op.panels, start + offset, self.lanes * self.group)
+        if self.dot_product or weights.element_type == self.element:
+            return weights
+        return weights.convert(arith.ExtFOp, self.element)
 
     def _read(self, buffer: SSAValue, offset: Expr, lanes: int | None) -> Expr:
         type = with_lanes(buffer.type, lanes)
@@ -163,13 +169,15 @@ class RegisterTiles:
         """One group of a row's terms, repeated for every column."""
         if self.group == 1:
             return self._read(buffer, offset, None).splat(self.lanes)
-        word = first_lane(reinterpret(self._read(buffer, offset, self.group), i32))
-        return reinterpret(word.splat(self.lanes), i8)
+        group = self._read(buffer, offset, self.group)
+        return reinterpret(
+            first_lane(reinterpret(group, i32)).splat(self.lanes), group.element_type
+        )
 
     def _multiply_add(self, total: Expr, data: Sequence[Expr], weights: Expr) -> Expr:
-        if self.group > 1:
+        if self.dot_product:
             signed = reduce(Expr.__xor__, data[1:], weights)
-            return self.target.dot_product.accumulate(total, data[0], signed)
+            return self.dot_product.accumulate(total, data[0], signed)
         if total.is_float and self.target.has_fma:
             return data[0].apply(math.FmaOp, weights, total)
         return total + data[0] * weights

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import i32
+from xdsl.dialects.builtin import i8, i32
 from xdsl.ir import SSAValue
 
 from narrowcast.dialects import machine
@@ -25,10 +25,11 @@ class Rows:
     """Does any work on the data once, before the contraction, and not again for every column."""
 
     def __init__(self, factor: Factor, length: Index, dot_product: DotProduct | None) -> None:
-        self.factor, self.length, self.on_bytes = factor, length, dot_product is not None
+        self.factor, self.length, self.in_groups = factor, length, dot_product is not None
         self.magnitudes = dot_product is not None and dot_product.takes_magnitudes
-        self.offset = 128 * (factor.unsigned + self.magnitudes - 1) if self.on_bytes else 0
-        """What to add to a prepared byte to get the true one."""
+        on_bytes = self.in_groups and factor.value.type == i8
+        self.shift = 128 * (factor.unsigned + self.magnitudes - 1) if on_bytes else 0
+        """By how much a prepared byte is lower than the given one."""
         self.tables = () if self._is_ready() else self._tabulate()
 
     def at(self, builder: Builder, point: Sequence[Expr]) -> list[Expr]:
@@ -36,7 +37,7 @@ class Rows:
             return [self.factor.evaluate(builder, point)]
         return [read(builder, table, point) for table in self.tables]
 
-    def corrections(self, weights_offset: int) -> SSAValue | None:
+    def corrections(self, weights_offset: Expr | None) -> SSAValue | None:
         """What each row's sums lack, given that the packed weights are too low by an offset."""
         if not self.magnitudes and not weights_offset:
             return None
@@ -50,17 +51,17 @@ class Rows:
                 )
             if weights_offset:
                 widen = arith.ExtUIOp if self.factor.unsigned else arith.ExtSIOp
-                parts.append(
-                    self.factor.evaluate(builder, point).convert(widen, i32) * weights_offset
-                )
+                byte = self.factor.evaluate(builder, point).convert(widen, i32)
+                offset = self.factor.offset(builder, 0)
+                parts.append((byte if offset is None else byte + offset) * weights_offset)
             return reduce(Expr.__add__, parts)
 
-        return sum_table(builder, self.factor.axes, self.factor.terms, term, 1)
+        return sum_table(builder, self.factor.axes, self.factor.terms, term)
 
     def _is_ready(self) -> bool:
         """Whether the data is a plain read, of whole groups that lie together."""
         op, terms = self.factor.value.owner, self.factor.terms
-        if self.magnitudes or self.offset or not isinstance(op, machine.ReadOp) or op.mask:
+        if self.magnitudes or self.shift or not isinstance(op, machine.ReadOp) or op.mask:
             return False
         indices, last = indices_of(op.indices), list(terms)[-1]
         others = {variable for index in indices for variable in index.variables}
@@ -70,7 +71,7 @@ class Rows:
         if any(last in slope.variables for slope in slopes):
             return False
         together = slopes == [*[0] * (len(slopes) - 1), 1] and self.length == Index.of(terms[last])
-        return together or not self.on_bytes
+        return together or not self.in_groups
 
     def _tabulate(self) -> Sequence[SSAValue]:
         builder, element = Builder.before(self.factor.nest), self.factor.value.type
@@ -78,7 +79,7 @@ class Rows:
 
         def prepare(*point: Expr) -> list[Expr]:
             value = self.factor.evaluate(builder, point)
-            if self.offset:
+            if self.shift:
                 value ^= -128
             return [value.apply(math.AbsIOp), value >> 7] if self.magnitudes else [value]
 

@@ -1,9 +1,10 @@
 """What the passes need to know about each CPU."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cache
 
+from xdsl.dialects.builtin import bf16, i8
 from xdsl.ir import Attribute
 
 from narrowcast.errors import Error
@@ -26,6 +27,17 @@ class Target:
     tile: tuple[int, int]
     """The same for any other matmul."""
     has_fma: bool = True
+    bf16_dot_product: DotProduct | None = None
+
+    @property
+    def converts_f16(self) -> bool:
+        return not self.features.isdisjoint({"f16c", "neon"})
+
+    def dot_product_for(self, data: Attribute, weights: Attribute) -> DotProduct | None:
+        """The instruction that multiplies these types into 32 bits, if there is one."""
+        return {(i8, i8): self.dot_product, (bf16, bf16): self.bf16_dot_product}.get(
+            (data, weights)
+        )
 
     def lanes(self, element: Attribute) -> int:
         return self.vector_bits // bits_in(element)
@@ -34,12 +46,17 @@ class Target:
 _AVX2 = frozenset({"avx2", "fma", "f16c", "bmi2"})
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
 
+_VNNI = Target("avx512-vnni", _AVX512 | {"avx512vnni"}, 512, dot_products.VNNI, (6, 4), (6, 4))
+
 # The best comes first. Beside each are the CPUs that LLVM knows to have it.
 _FAMILIES = {
-    Target("avx512-vnni", _AVX512 | {"avx512vnni"}, 512, dot_products.VNNI, (6, 4), (6, 4)): (
-        "cascadelake cooperlake icelake-client icelake-server tigerlake rocketlake sapphirerapids "
-        "emeraldrapids graniterapids znver4 znver5"
-    ),
+    replace(
+        _VNNI,
+        name="avx512-bf16",
+        features=_VNNI.features | {"avx512bf16"},
+        bf16_dot_product=dot_products.BF16_PAIRS,
+    ): "cooperlake sapphirerapids emeraldrapids graniterapids znver4 znver5",
+    _VNNI: "cascadelake icelake-client icelake-server tigerlake rocketlake",
     Target("avx512", _AVX512, 512, dot_products.BYTE_PAIRS, (5, 4), (6, 4)): (
         "x86-64-v4 skylake-avx512 cannonlake"
     ),

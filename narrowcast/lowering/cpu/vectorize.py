@@ -15,6 +15,7 @@ from narrowcast.lowering.builder import INDEX, Builder, Expr
 from narrowcast.lowering.cpu.products import column_axis
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
 from narrowcast.lowering.cpu.widen import Widener, can_widen, fold_lanes, offset_of
+from narrowcast.lowering.float_sums import is_long_sum, split_sum
 from narrowcast.lowering.indices import constant_of
 from narrowcast.lowering.nests import (
     IDENTITIES,
@@ -24,6 +25,7 @@ from narrowcast.lowering.nests import (
     inline,
     loops,
     nests_in,
+    outer_ops,
     replace,
 )
 from narrowcast.lowering.simplify import remove_unused
@@ -53,9 +55,14 @@ class VectorizePass(ModulePass):
         for function in functions(op):
             for nest in nests_in(function):
                 _lower_nest(nest, target)
-            while pending := [x for x in function.walk() if isinstance(x, machine.ReduceOp)]:
-                _lower_reduction(pending[0], target)
+            while pending := _outermost_reductions(function):
+                for reduction in pending:
+                    _lower_reduction(reduction, target)
             remove_unused(function)
+
+
+def _outermost_reductions(function: Operation) -> list[machine.ReduceOp]:
+    return [op for op in outer_ops(function) if isinstance(op, machine.ReduceOp)]
 
 
 def _lanes(op: machine.LoopsOp, target: Target) -> tuple[int, int]:
@@ -122,10 +129,16 @@ def _lower_reduction(op: machine.ReduceOp, target: Target) -> None:
     builder, found = Builder.before(op), combiners(op)
     nested = any(inner.regions for inner in op.block.ops)
     if not found or nested or not can_widen(op) or constant_of(op.sizes[-1]) == 1:
-        step = lambda point, carried: inline(builder, op.block, [*point, *carried])
+
+        def step(point: Sequence[Expr], carried: Sequence[Expr]) -> Sequence[SSAValue]:
+            return inline(builder, op.block, [*point, *carried])
+
         replace(op, loops(builder, op.sizes, step, op.initial))
         return
     size = builder.expr(op.sizes[-1])
+    if is_long_sum(op):
+        split_sum(op)
+        return
     lanes, wide = _lanes(op, target)
     static = constant_of(size.value)
     # The partial totals must be combined at the end, so a short reduction keeps few of them.

@@ -53,6 +53,10 @@ def arithmetic(
                 builder.and_(operands[1], uniform(type, element_of(type).width - 1)),
             ]
         return getattr(builder, _INSTRUCTIONS[name])(*operands)
+    if name == "extf" and isinstance(element_of(operands[0].type), ir.IntType):
+        return builder.fpext(builder.bitcast(operands[0], shaped_like(type, ir.HalfType())), type)
+    if name == "truncf" and isinstance(element_of(type), ir.IntType):
+        return builder.bitcast(builder.fptrunc(operands[0], shaped_like(type, ir.HalfType())), type)
     if name in _CASTS:
         return getattr(builder, _CASTS[name])(operands[0], type)
     if name in _DIVISIONS:

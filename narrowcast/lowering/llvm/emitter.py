@@ -8,15 +8,22 @@ each result. It returns null, or an error message; then the results hold nothing
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from xdsl.dialects import arith, cf, func, memref, scf, vector
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseIntOrFPElementsAttr, MemRefType
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    MemRefType,
+    bf16,
+)
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
-from narrowcast.dialects.arrays import Array, dtype_of, to_array
+from narrowcast.dialects.arrays import HALVES, Array, dtype_of, to_array
 from narrowcast.errors import OperationError, place_of
 from narrowcast.lowering.builder import kind_of
 from narrowcast.lowering.indices import constant_of
@@ -25,6 +32,7 @@ from narrowcast.lowering.llvm.arithmetic import arithmetic
 from narrowcast.lowering.llvm.loops import counting
 from narrowcast.lowering.llvm.scratch import ALIGNMENT, Scratch
 from narrowcast.lowering.llvm.types import (
+    BFLOAT,
     BOOL,
     BYTE,
     INT,
@@ -37,6 +45,7 @@ from narrowcast.lowering.llvm.types import (
     define,
     llvm_type,
     on_stack,
+    shaped_like,
     uniform,
 )
 from narrowcast.lowering.plan_memory import stack_bytes
@@ -99,7 +108,7 @@ class _Emitter:
             if op.slot is None:
                 raise OperationError(op, "the buffer has no slot; run plan-memory first")
             slot = op.slot.value.data
-            if (size := stack_bytes(op)) is None:
+            if op.on_stack is None or (size := stack_bytes(op)) is None:
                 self.heap_slots.setdefault(slot, len(self.heap_slots))
             else:
                 small[slot] = max(size, small.get(slot, 1))
@@ -122,6 +131,10 @@ class _Emitter:
         match op:
             case arith.ConstantOp(value=DenseIntOrFPElementsAttr() as dense):
                 return [type([*map(type.element, to_array(dense).tolist())])]
+            case arith.ConstantOp(value=FloatAttr() as number) if number.type in HALVES:
+                return [
+                    type(int(np.array(number.value.data, dtype_of(number.type)).view(np.int16)))
+                ]
             case arith.ConstantOp():
                 return [type(op.value.value.data)]
             case machine.ReadOp():
@@ -134,7 +147,13 @@ class _Emitter:
                     builder, *operands, llvm_type(get_element_type_or_self(op.buffer.type))
                 )
             case machine.InstructionOp():
-                return [call(builder, op.callee.data, type, operands)]
+                arguments = [
+                    builder.bitcast(value, shaped_like(value.type, BFLOAT))
+                    if get_element_type_or_self(given) == bf16
+                    else value
+                    for value, given in zip(operands, op.operand_types)
+                ]
+                return [call(builder, op.callee.data, type, arguments)]
             case machine.DataOp():
                 return [self.constants(to_array(op.value))]
             case machine.BufferOp():
@@ -161,6 +180,8 @@ class _Emitter:
                 self._require(operands[0], op.msg.data)
             case scf.ForOp():
                 return self._loop(op, operands)
+            case scf.WhileOp():
+                return self._while(op, operands)
             case scf.IfOp():
                 return self._branches(op, operands[0])
             case _:
@@ -216,6 +237,24 @@ class _Emitter:
         with counting(self.builder, start, stop, step, initial) as loop:
             loop.updated = self._block(op.body.block, [loop.index, *loop.carried])
         return loop.carried
+
+    def _while(self, op: scf.WhileOp, initial: Sequence[Any]) -> Sequence[Any]:
+        builder, before = self.builder, self.builder.block
+        head, body, after = (builder.append_basic_block(name) for name in ("while", "do", "done"))
+        builder.branch(head)
+        builder.position_at_end(head)
+        carried = [builder.phi(value.type) for value in initial]
+        goes_on, *forwarded = self._block(op.before_region.block, carried)
+        builder.cbranch(goes_on, body, after)
+        builder.position_at_end(body)
+        for phi, first, later in zip(
+            carried, initial, self._block(op.after_region.block, forwarded)
+        ):
+            phi.add_incoming(first, before)
+            phi.add_incoming(later, builder.block)
+        builder.branch(head)
+        builder.position_at_end(after)
+        return forwarded
 
     def _branches(self, op: scf.IfOp, condition: Any) -> Sequence[Any]:
         builder, ends = self.builder, list[tuple[list[Any], ir.Block]]()

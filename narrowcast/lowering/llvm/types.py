@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from llvmlite import ir
-from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, f32, f64
+from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, bf16, f16, f32, f64
 from xdsl.ir import Attribute
 from xdsl.utils.type import get_element_type_or_self
 
@@ -15,6 +15,14 @@ from narrowcast.lowering.builder import lanes_of
 BOOL, BYTE, INT, SIZE = (ir.IntType(width) for width in (1, 8, 32, 64))
 POINTER, VOID = ir.PointerType(), ir.VoidType()
 NULL = POINTER(None)
+
+
+class BFloatType(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+BFLOAT = BFloatType()
 
 
 @cache
@@ -28,6 +36,8 @@ def llvm_type(type: Attribute) -> Any:
             return SIZE
         case IntegerType():
             return ir.IntType(type.bitwidth)
+        case _ if type in (f16, bf16):  # As their bits: LLVM must do no arithmetic on them.
+            return ir.IntType(16)
         case _ if type in (f32, f64):
             return ir.FloatType() if type == f32 else ir.DoubleType()
         case _:
