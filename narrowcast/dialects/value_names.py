@@ -1,14 +1,18 @@
 """Where the front ends leave the names of values, so that copies of the IR have them too."""
 
 import re
+from collections.abc import Iterable, Mapping
 
-from xdsl.dialects.builtin import ArrayAttr, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, OpResult, SSAValue
 from xdsl.utils.hints import isa
 
 ALIASES = "narrowcast.aliases"
-"""Names that an SSA name cannot spell. An op has a list for each result, an argument one list."""
+"""ONNX names: the value's own, and "node#k" if it is output k of a node.
+
+An op has a list for each result, and an argument has one list.
+"""
 
 _NUMERIC_SUFFIX = re.compile(r"_\d+")
 _NO_HINT = "_"
@@ -52,6 +56,25 @@ def aliases(value: SSAValue) -> list[str]:
     else:
         found = argument_attributes(value).get(ALIASES)
     return [name.data for name in found] if isa(found, ArrayAttr[StringAttr]) else []
+
+
+def set_aliases(value: SSAValue, names: Iterable[str]) -> None:
+    """`value` is a result, or an argument of a function."""
+    if isinstance(value, OpResult):
+        lists = (names if each is value else aliases(each) for each in value.op.results)
+        value.op.attributes[ALIASES] = ArrayAttr(ArrayAttr(map(StringAttr, x)) for x in lists)
+    else:
+        mark_argument(value, {ALIASES: ArrayAttr(map(StringAttr, names))})
+
+
+def mark_argument(argument: SSAValue, attributes: Mapping[str, Attribute]) -> None:
+    """Add to the attributes of a function's argument."""
+    function = argument.owner.parent_op()
+    assert isinstance(function, FuncOp)
+    function.arg_attrs = ArrayAttr(
+        DictionaryAttr(argument_attributes(each) | dict(attributes if each is argument else {}))
+        for each in function.args
+    )
 
 
 def argument_attributes(value: SSAValue) -> dict[str, Attribute]:

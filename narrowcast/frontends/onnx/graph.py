@@ -20,8 +20,9 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnknownLoc,
 )
-from xdsl.ir import Block, Region
+from xdsl.ir import Block, Region, SSAValue
 
+from narrowcast.dialects.value_names import set_aliases, write_name
 from narrowcast.errors import Error
 from narrowcast.frontends.mlir import verify
 from narrowcast.frontends.onnx import layout, protos, recurrent
@@ -86,6 +87,8 @@ class _Importer:
     folder: Path
     block: Block = field(default_factory=Block)
     values: dict[str, Value] = field(default_factory=dict[str, Value])
+    outputs: list[tuple[str, Value]] = field(default_factory=list[tuple[str, Value]])
+    """Output k of each node, as "node#k"."""
 
     def function(self, graph: onnx.GraphProto) -> func.FuncOp:
         for tensor in graph.initializer:
@@ -106,14 +109,15 @@ class _Importer:
         with _at("the graph's outputs"):
             results = [emitter.operand(self.lookup(value.name)) for value in graph.output]
         emitter.insert(func.ReturnOp(*results))
-        self.name_values()
-        return func.FuncOp(
+        function = func.FuncOp(
             "main",
             (self.block.arg_types, [result.type for result in results]),
             Region(self.block),
             arg_attrs=_name_attributes(inputs) if inputs else None,
             res_attrs=_name_attributes(graph.output),
         )
+        self.name_values()
+        return function
 
     def define(self, name: str, value: Value) -> None:
         if name in self.values:
@@ -133,9 +137,11 @@ class _Importer:
         node = Node(
             self.block, location, self.inputs(proto, schema), self.attributes(proto, schema)
         )
-        for name, value in zip(proto.output, CONVERTERS[proto.op_type].convert(node)):
+        results = CONVERTERS[proto.op_type].convert(node)
+        for index, (name, value) in enumerate(zip(proto.output, results)):
             if name:
                 self.define(name, value)
+                self.outputs.append((f"{protos.name_of(proto)}#{index}", value))
 
     def inputs(self, proto: onnx.NodeProto, schema: OpSchema) -> dict[str, Value]:
         if len(proto.input) > schema.max_input:
@@ -163,11 +169,19 @@ class _Importer:
         return values
 
     def name_values(self) -> None:
-        """Make the printed IR read like the graph."""
+        """Make the printed IR read like the graph, and keep the exact names for passes."""
         for name, value in self.values.items():
             if value.ssa is not None and value.ssa.name_hint is None:
                 words = "_".join(re.findall("[A-Za-z0-9]+", name))
-                value.ssa.name_hint = words if words[:1].isalpha() else f"v{words}"
+                write_name(value.ssa, words if words[:1].isalpha() else f"v{words}")
+        names: dict[SSAValue, list[str]] = defaultdict(list)
+        for name, value in (*self.values.items(), *self.outputs):
+            if value.ssa is not None:
+                names[value.ssa].append(name)
+        for ssa, own in names.items():
+            # An argument's first name is in the signature.
+            if own := own[1:] if ssa.owner is self.block else own:
+                set_aliases(ssa, own)
 
 
 def _location(name: str) -> NameLoc:
