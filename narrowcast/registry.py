@@ -18,8 +18,11 @@ DIALECTS = {
 }
 
 PASSES = {
+    "infer-types": _lazy("transforms.infer_types", "InferTypesPass"),
+    "amp-infer-unknown": _lazy("transforms.amp_infer_unknown", "AmpInferUnknownPass"),
     "quant-convert": _lazy("transforms.quant_convert", "QuantConvertPass"),
     "expand-layers": _lazy("transforms.expand_layers", "ExpandLayersPass"),
+    "introduce-jitter": _lazy("transforms.introduce_jitter", "IntroduceJitterPass"),
     "convert-to-linalg": _lazy("lowering.to_linalg", "ConvertToLinalgPass"),
     "lower-to-cpu": _lazy("lowering.cpu.pipeline", "LowerToCpuPass"),
     "inline-calls": _lazy("lowering.inline_calls", "InlineCallsPass"),

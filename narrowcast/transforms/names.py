@@ -94,7 +94,10 @@ class Names:
         found = {value for each in self._matching(name) for value in self._named(each, result)}
         if not found:
             raise Error(f"{name!r} has no result" + (f" {result}" if result else ""))
-        return sorted(found, key=self._order.__getitem__)
+        return self.in_order(found)
+
+    def in_order(self, values: Iterable[SSAValue]) -> list[SSAValue]:
+        return sorted(values, key=self._order.__getitem__)
 
     def _parse(self, pattern: str) -> tuple[str, str | None]:
         # Models from TensorFlow have values that are called "dense:0".
