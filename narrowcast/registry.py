@@ -20,6 +20,7 @@ DIALECTS = {
 PASSES = {
     "infer-types": _lazy("transforms.infer_types", "InferTypesPass"),
     "amp-infer-unknown": _lazy("transforms.amp_infer_unknown", "AmpInferUnknownPass"),
+    "amp-convert": _lazy("transforms.amp_convert", "AmpConvertPass"),
     "quant-convert": _lazy("transforms.quant_convert", "QuantConvertPass"),
     "expand-layers": _lazy("transforms.expand_layers", "ExpandLayersPass"),
     "introduce-jitter": _lazy("transforms.introduce_jitter", "IntroduceJitterPass"),

@@ -31,6 +31,7 @@ _MEANINGS: dict[type[Operation], Meaning] = {}
 # The module that registers each dialect's meanings; it is imported on first use.
 _MODULES = {
     "affine": "affine",
+    "amp": "amp",
     "arith": "arith",
     "cf": "control_flow",
     "func": "control_flow",
@@ -38,6 +39,7 @@ _MODULES = {
     "math": "math",
     "quant": "quant",
     "rnn": "rnn",
+    "scalar": "scalar",
     "scf": "control_flow",
     "tensor": "tensor",
 }
