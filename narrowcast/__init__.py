@@ -38,18 +38,22 @@ def compile(
 ) -> Program:
     """Compile a module, which stays as it is, or a file.
 
-    `precision` is "f32", the program as written, or "int8". `cpu` is an LLVM name such as
-    "haswell"; by default, this machine's. `threads` is the most that one call may use. `entry`
-    names the function; by default @main, or the only public one.
+    `precision` is "f32", the program as written; "f16" or "bf16", as from `amp-convert`; or "int8".
+    Arguments and results keep their dtypes. `cpu` is an LLVM name such as "haswell"; by default,
+    this machine's. `threads` is the most that one call may use. `entry` names the function; by
+    default @main, or the only public one.
     """
     from narrowcast.lowering.cpu.targets import HOST
     from narrowcast.runtime.program import compile_module
 
+    for name, option in {"precision": precision, "cpu": cpu, "entry": entry}.items():
+        if option is not None and type(option) is not str:
+            raise Error(f"{name} must be a string, not {option!r}")
     if device != "cpu":
         raise Error(f"device must be 'cpu', not {device!r}")
     if threads is not None and (type(threads) is not int or threads < 1):
         raise Error(f"threads must be a positive integer, not {threads!r}")
-    return compile_module(_own_module(model), precision, cpu or HOST, entry)
+    return compile_module(_own_module(model), precision, HOST if cpu is None else cpu, entry)
 
 
 def reference(model: Model, *, entry: str | None = None) -> Reference:
@@ -63,13 +67,17 @@ def _own_module(model: Model) -> ModuleOp:
     from xdsl.dialects.builtin import ModuleOp
 
     from narrowcast.frontends.mlir import verify
+    from narrowcast.transforms.infer_types import infer_if_needed
 
     if isinstance(model, str | PathLike):
-        return load(model)
-    if not isinstance(model, ModuleOp):  # pyright: ignore[reportUnnecessaryIsInstance]
+        module = load(model)
+    elif isinstance(model, ModuleOp):  # pyright: ignore[reportUnnecessaryIsInstance]
+        verify(model)
+        module = model.clone()
+    else:
         raise Error(f"the model must be a path or a ModuleOp, not {type(model).__name__}")
-    verify(model)
-    return model.clone()
+    infer_if_needed(module)
+    return module
 
 
 class _Package(ModuleType):

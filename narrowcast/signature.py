@@ -21,6 +21,7 @@ from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
 from narrowcast.dialects.arrays import Array, dtype_of
+from narrowcast.dialects.inference import is_settled, unsettled_cause
 from narrowcast.errors import Error, OperationError
 
 NAME = "narrowcast.name"
@@ -77,6 +78,8 @@ class Parameter:
         return np.require(array, self.dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
     def _as_array(self, value: object) -> Array:
+        if np.any(getattr(value, "mask", False) if isinstance(value, np.ndarray) else False):
+            raise self._fault("has masked elements; fill them first")
         # A Python number has no dtype of its own, so it takes ours if it is of the same kind.
         numbers = {"b": (bool,), "i": (int,), "u": (int,)}.get(self.dtype.kind, (int, float))
         try:
@@ -157,6 +160,8 @@ def _stated_name(marks: Mapping[str, Attribute]) -> str:
 
 
 def _parameter(name: str, type: Attribute, unsigned: bool) -> Parameter:
+    if not is_settled(type):
+        raise Error(unsettled_cause(repr(name), type))
     element, shape = (type.element_type, type.get_shape()) if isa(type, TensorType) else (type, ())
     try:
         dtype = dtype_of(element)

@@ -22,6 +22,7 @@ from narrowcast.lowering.nests import functions, replace
 from narrowcast.lowering.shapes import Checks, Shapes, Window, is_tensor, keeps_shape
 from narrowcast.lowering.simplify import simplify
 from narrowcast.lowering.strip_tensors import Crossings
+from narrowcast.lowering.support import require_nests
 from narrowcast.lowering.views import View
 
 
@@ -38,6 +39,7 @@ class BufferizePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
+            require_nests(function)
             _Bufferizer(function).run()
             simplify(function)
 

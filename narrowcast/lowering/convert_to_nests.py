@@ -11,6 +11,8 @@ from xdsl.dialects import affine, arith, scf, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     ModuleOp,
+    f64,
+    i64,
 )
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
@@ -32,7 +34,7 @@ from narrowcast.lowering.shapes import (
     mark_resized,
 )
 from narrowcast.lowering.support import require_supported
-from narrowcast.lowering.tensors import empty, insert, reshape
+from narrowcast.lowering.tensors import cast, empty, insert, reshape
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ def _as_stated(result: SSAValue, operand: Operand, shapes: Shapes, checks: Check
     if value.type == result.type:
         return value
     _check_stated(result, shapes.of(value), checks)
-    return checks.builder.emit(tensor.CastOp(value, result.type)).value  # pyright: ignore[reportArgumentType]
+    return cast(checks.builder, value, result.type)
 
 
 def _check_stated(result: SSAValue, sizes: Sizes, checks: Checks) -> None:
@@ -131,7 +133,7 @@ def _check_view(op: Operation, shapes: Shapes, checks: Checks) -> None:
     if isinstance(op, tensor.ExtractSliceOp):
         checks.window(Window.of(op), source)
     if isinstance(op, tensor.ExpandShapeOp):
-        _check_not_negative(sizes, checks)
+        _check_new_shape(sizes, checks)
         checks.same(source, collapse(sizes, axis_groups(op)), "the sizes do not multiply up")
     _check_stated(op.results[0], sizes, checks)
 
@@ -140,6 +142,15 @@ def _check_not_negative(sizes: Sequence[Index], checks: Checks) -> None:
     for size in sizes:
         if size.constant is None or size.constant < 0:
             checks.require(size.emit(checks.builder) >= 0, "a size is negative")
+
+
+def _check_new_shape(sizes: Sequence[Index], checks: Checks) -> None:
+    """No product of the sizes wraps around, which could make a wrong shape look right."""
+    _check_not_negative(sizes, checks)
+    whole = [size.emit(checks.builder).max(1).convert(arith.IndexCastOp, i64) for size in sizes]
+    factors = [size.convert(arith.SIToFPOp, f64) for size in whole]
+    if len(factors) > 1:
+        checks.require(reduce(Expr.__mul__, factors) < 2.0**62, "the shape is too large")
 
 
 def _dim(op: tensor.DimOp, shapes: Shapes, checks: Checks) -> Sequence[Operand] | None:
@@ -214,7 +225,7 @@ def _reshape(op: tensor.ReshapeOp, shapes: Shapes, checks: Checks) -> Sequence[O
     checks.same(shapes.of(op.shape), [Index.of(rank)], "the shape has the wrong length")
     entries = [read(builder, op.shape, [axis]) for axis in range(rank)]
     new = indices_of(x if x.type == INDEX else x.convert(arith.IndexCastOp, INDEX) for x in entries)
-    _check_not_negative(new, checks)
+    _check_new_shape(new, checks)
     checks.same([volume(old)], [volume(new)], "the number of elements changes")
     flat = reshape(builder, op.source, [volume(old)], [range(len(old))] if old else [])
     return [reshape(builder, flat, new, [range(rank)] if rank else [])]

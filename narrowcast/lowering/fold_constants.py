@@ -9,12 +9,12 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import arith, tensor
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
-from narrowcast.dialects.arrays import constant_op
+from narrowcast.dialects.arrays import Array, constant_op
 from narrowcast.dialects.upstream import stated_shape
 from narrowcast.errors import Error
 from narrowcast.lowering.builder import Builder
@@ -30,6 +30,7 @@ from narrowcast.lowering.nests import (
 )
 from narrowcast.lowering.shapes import is_tensor
 from narrowcast.lowering.simplify import simplify
+from narrowcast.lowering.tensors import cast
 from narrowcast.reference.interpreter import Interpreter, Values, integers, meaning
 from narrowcast.reference.linalg import _fold as fold_terms
 from narrowcast.reference.tensor import _element as element_at
@@ -40,7 +41,7 @@ _MAX_GROWTH = 8
 _ALLOWANCE = 1 << 18
 
 _LAYOUT_OPS = (
-    *(tensor.CastOp, tensor.CollapseShapeOp, tensor.ExpandShapeOp),
+    *(tensor.CollapseShapeOp, tensor.ExpandShapeOp),
     *(tensor.ExtractSliceOp, tensor.InsertSliceOp, tensor.InsertOp),
 )
 
@@ -82,7 +83,7 @@ def _fold(op: Operation) -> None:
     replace(
         op,
         [
-            builder.emit(constant_op(value, get_element_type_or_self(result.type)))
+            cast(builder, _constant(builder, value, result), result.type)
             if is_tensor(result)
             else builder.constant(value.item(), result.type)
             for result, value in zip(op.results, interpreter.read(op.results))
@@ -92,6 +93,10 @@ def _fold(op: Operation) -> None:
     for source in known:
         if is_tensor(source.results[0]) and not source.results[0].uses:
             erase(source)
+
+
+def _constant(builder: Builder, array: Array, like: SSAValue) -> SSAValue:
+    return builder.emit(constant_op(array, get_element_type_or_self(like.type))).value
 
 
 def _work(op: Operation) -> float:

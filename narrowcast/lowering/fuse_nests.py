@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from xdsl.context import Context
 from xdsl.dialects import tensor
@@ -39,6 +39,7 @@ from narrowcast.lowering.nests import (
 )
 from narrowcast.lowering.shapes import Shapes, Sizes, Window
 from narrowcast.lowering.simplify import simplify
+from narrowcast.lowering.tensors import cast
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ def _unwrap_single_point(op: machine.NestOp) -> None:
     if all(constant_of(size) == 1 for size in op.sizes):
         builder = Builder.before(op)
         elements = inline(builder, op.block, [0] * len(op.sizes))
-        replace(op, nest(builder, op.sizes, lambda *_: elements))
+        wrapped = nest(builder, op.sizes, lambda *_: elements)
+        replace(op, list(map(partial(cast, builder), wrapped, op.result_types)))
 
 
 def _splat_element(source: SSAValue) -> float | None:

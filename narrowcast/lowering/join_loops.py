@@ -13,6 +13,7 @@ from narrowcast.lowering.builder import Builder
 from narrowcast.lowering.indices import INDEX_ARITHMETIC, Index, constant_of
 from narrowcast.lowering.nests import functions, is_inside
 from narrowcast.lowering.simplify import simplify
+from narrowcast.lowering.support import require_buffers
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class JoinLoopsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
+            require_buffers(function)
             for loops in list(function.walk()):
                 if isinstance(loops, machine.NestOp | machine.ReduceOp):
                     _join(loops)

@@ -17,9 +17,9 @@ from narrowcast.lowering.indices import volume
 from narrowcast.lowering.liveness import Timeline
 from narrowcast.lowering.nests import functions, is_inside, outer_ops
 
-# Together at most 256 KiB, which even a thread with a small stack has.
+# Together at most 64 KiB, which even a thread with a small stack has.
 _MAX_STACK_BYTES = 8192
-_MAX_STACK_SLOTS = 32
+_MAX_STACK_SLOTS = 8
 
 
 @dataclass(frozen=True)

@@ -170,6 +170,12 @@ def after_definition(value: SSAValue) -> InsertPoint:
     return InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(owner)
 
 
+def forget_sizes(values: Sequence[SSAValue]) -> None:
+    """Before they are replaced, since their `tensor.dim` will not follow the new definitions."""
+    for use in (use for value in values for use in value.uses):
+        use.operation.attributes.pop(_CANONICAL, None)
+
+
 def _dimension(value: SSAValue, axis: int) -> SSAValue:
     """The one `tensor.dim` that stands for this size. It directly follows the definition."""
     for use in value.uses:

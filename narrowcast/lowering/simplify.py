@@ -12,9 +12,9 @@ from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects import machine
 from narrowcast.lowering.builder import Builder, lanes_of
-from narrowcast.lowering.indices import constant_of
+from narrowcast.lowering.indices import Index, constant_of
 from narrowcast.lowering.nests import block_of, erase, functions, inline, replace
-from narrowcast.lowering.shapes import is_tensor
+from narrowcast.lowering.shapes import Shapes, forget_sizes, is_tensor
 from narrowcast.reference.interpreter import Interpreter
 
 # For each op, the right operand that leaves the left one as it is.
@@ -115,8 +115,13 @@ def _fold(op: Operation) -> bool:
         return True
     elif isinstance(op, scf.IfOp) and (taken := constant_of(op.cond)) is not None:
         blocks = op.regions[not taken].blocks
+        forget_sizes(op.results)
         replace(op, inline(Builder.before(op), blocks[0], ()) if blocks else ())
         return True
+    elif isinstance(op, tensor.DimOp) and (axis := constant_of(op.index)) is not None:
+        if (size := Shapes().of(op.source)[axis]) != Index.of(op.result):
+            replace(op, [size.emit(Builder.before(op))])
+            return True
     elif isinstance(op, machine.ReadOp) and isinstance(op.source.owner, tensor.EmptyOp):
         replace(op, [Builder.before(op).constant(0, op.result.type)])
         return True

@@ -39,8 +39,8 @@ class Crossings:
     def strip(self, function: func.FuncOp) -> None:
         self._strip_inside(function)
         block = function.body.block
-        builder = Builder(InsertPoint.at_start(block), function.location)
-        for old in block.args:
+        for old in reversed(block.args):
+            builder = Builder(InsertPoint.at_start(block), function.location)
             shape = stated_shape(old) if is_tensor(old) else ()
             new = block.insert_arg(MemRefType(get_element_type_or_self(old.type), shape), old.index)
             new.name_hint = old.name_hint

@@ -27,6 +27,11 @@ _OPS = {
     *(scf.ForOp, scf.WhileOp, scf.ConditionOp, scf.IfOp, scf.IndexSwitchOp, scf.ExecuteRegionOp),
     scf.YieldOp,
 }
+_AFTER_NESTS = ("arith", "cf", "func", "machine", "math", "scf", "tensor")
+_BEFORE_NESTS = (
+    *(func.CallOp, scf.ExecuteRegionOp, scf.IndexSwitchOp, tensor.ConcatOp, tensor.ExtractOp),
+    *(tensor.FromElementsOp, tensor.PadOp, tensor.ReshapeOp, tensor.SplatOp),
+)
 _ELEMENTS = {
     *(f16, bf16, f32, f64, IndexType()),
     *(IntegerType(width, Signedness.SIGNLESS) for width in (1, 8, 16, 32, 64)),
@@ -45,6 +50,22 @@ def require_supported(function: func.FuncOp) -> None:
                 raise OperationError(op, f"the type {value.type} cannot be compiled")
         if _makes_tensor(op) and _is_per_element(op):
             raise OperationError(op, f"{op.name} makes a tensor for each element of another")
+
+
+def require_nests(function: func.FuncOp) -> None:
+    """For the steps after `convert-to-nests`."""
+    for op in function.walk():
+        if op.dialect_name() not in _AFTER_NESTS or isinstance(op, _BEFORE_NESTS):
+            raise OperationError(
+                op, f"{op.name} remains: run inline-calls and convert-to-nests first"
+            )
+
+
+def require_buffers(function: func.FuncOp) -> None:
+    """For the steps after `bufferize`."""
+    for op in function.walk():
+        if any(isinstance(type, TensorType) for type in op.operand_types):
+            raise OperationError(op, f"{op.name} still uses a tensor: run bufferize first")
 
 
 def _element(type: Attribute) -> Attribute:

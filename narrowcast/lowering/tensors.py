@@ -1,6 +1,7 @@
 """Builds the `tensor` ops that the back end keeps, from sizes given as polynomials."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import (
@@ -28,6 +29,10 @@ def _split(builder: Builder, entries: Sequence[IndexLike]) -> tuple[list[int], l
 def empty(builder: Builder, element: Attribute, sizes: Sequence[IndexLike]) -> SSAValue:
     op = tensor.EmptyOp(_split(builder, sizes)[1], tensor_type(element, sizes))
     return builder.emit(op).value
+
+
+def cast(builder: Builder, value: SSAValue, type: Any) -> SSAValue:
+    return value if value.type == type else builder.emit(tensor.CastOp(value, type)).value
 
 
 def insert(

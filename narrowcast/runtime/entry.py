@@ -41,7 +41,10 @@ def _fail(
     kwargs: Mapping[str, object] | None = None,
 ) -> NoReturn:
     arrays = zip(signature.arguments, _bind(signature, args, kwargs))
-    shapes = ", ".join(f"{parameter.name} {list(array.shape)}" for parameter, array in arrays)
+    shapes = ", ".join(
+        f"{p.name} {list(array.shape)}" if array.ndim else f"{p.name} = {array}"
+        for p, array in arrays
+    )
     raise Error(message.decode() + (f" (called with {shapes})" if shapes else ""))
 
 
@@ -62,12 +65,12 @@ def emit_entry(python: PythonApi, kernel: ir.Function, signature: Signature, ear
     context = _Context(python, builder, on_stack(builder, POINTER, 3))
     builder.store(results, context.results)
     builder.store(SIZE(early), context.early)
-    context.release_when_due()
     values = [
         value
         for array, parameter in zip(arrays, signature.arguments)
         for value in _unpack(builder, array, parameter)
     ]
+    context.release_when_due()
     message = builder.call(kernel, [*values, allocate, context.address])
     context.acquire()
     api("Py_DecRef", VOID, converted)

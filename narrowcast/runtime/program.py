@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import weakref
 from functools import partial
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -26,9 +26,15 @@ from narrowcast.runtime.constants import Constants
 from narrowcast.runtime.entry import ENTRY, emit_entry
 from narrowcast.runtime.python_api import PythonApi, builtin_function
 from narrowcast.signature import Signature, find_entry
+from narrowcast.transforms.amp_convert import AmpConvertPass
 from narrowcast.transforms.quant_convert import QuantConvertPass
 
-PRECISIONS: dict[str, list[ModulePass]] = {"f32": [], "int8": [QuantConvertPass()]}
+PRECISIONS: dict[str, list[ModulePass]] = {
+    "f32": [],
+    "f16": [AmpConvertPass("f16")],
+    "bf16": [AmpConvertPass("bf16")],
+    "int8": [QuantConvertPass()],
+}
 
 _KERNEL = "kernel"
 
@@ -81,14 +87,20 @@ def compile_module(module: ModuleOp, precision: str, cpu: str, entry: str | None
         addresses | python.addresses,
         [ENTRY, release_name(_KERNEL)],
     )
-    program = Program(builtin_function(library[ENTRY], [_Code(library), weights, python.objects]))
+    # The cycle collector cannot see into an array. It would free the code before running the
+    # finalizers in the same cycle, which may still call it.
+    owned = np.array([_Code(library, [weights, python.objects])], object)
+    program = Program(builtin_function(library[ENTRY], [owned]))
     program.signature = signature
     return program
 
 
 class _Code:
-    """Frees the kernel's scratch memory before its code goes."""
+    """Owns the machine code and what it refers to, and frees its scratch memory at the end."""
 
-    def __init__(self, library: Any) -> None:
-        release = ctypes.CFUNCTYPE(None)(library[release_name(_KERNEL)])
-        weakref.finalize(self, lambda: (release(), library.close())).atexit = False
+    def __init__(self, library: Any, needed: list[object]) -> None:
+        self._library, self._needed = library, needed
+        self._release = ctypes.CFUNCTYPE(None)(library[release_name(_KERNEL)])
+
+    def __del__(self) -> None:
+        self._release()

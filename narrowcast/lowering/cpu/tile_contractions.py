@@ -24,6 +24,7 @@ from narrowcast.lowering.nests import (
     nest,
     nests_in,
 )
+from narrowcast.lowering.support import require_buffers
 
 # This many rows of data stay in the second-level cache while all of the weights pass by.
 _BAND_ROWS = 120
@@ -48,6 +49,7 @@ class TileContractionsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_for(self.cpu)
         for function in functions(op):
+            require_buffers(function)
             for consumer in nests_in(function):
                 if found := [x for x in consumer.block.ops if isinstance(x, machine.ContractOp)]:
                     _Tiling(consumer, found, target).emit()

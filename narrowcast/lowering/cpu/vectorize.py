@@ -29,6 +29,7 @@ from narrowcast.lowering.nests import (
     replace,
 )
 from narrowcast.lowering.simplify import remove_unused
+from narrowcast.lowering.support import require_buffers
 from narrowcast.lowering.vectors import bits_in, leading_lanes
 
 # A short body takes several vectors at once, up to about this many instructions in all.
@@ -53,6 +54,7 @@ class VectorizePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_for(self.cpu)
         for function in functions(op):
+            require_buffers(function)
             for nest in nests_in(function):
                 _lower_nest(nest, target)
             while pending := _outermost_reductions(function):

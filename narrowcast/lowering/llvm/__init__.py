@@ -3,10 +3,11 @@
 import llvmlite.binding as llvm
 from llvmlite import ir
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from narrowcast.dialects.arrays import Array
 from narrowcast.lowering.cpu.pipeline import CPU, LowerToCpuPass
+from narrowcast.lowering.cpu.targets import target_for
 from narrowcast.lowering.llvm.emitter import emit_function
 from narrowcast.lowering.llvm.scratch import ALIGNMENT
 from narrowcast.lowering.llvm.types import constant_bytes
@@ -20,6 +21,9 @@ def llvm_text(module: ModuleOp) -> str:
         module = module.clone()
         for step in ConvertToLinalgPass(), LowerToCpuPass():
             step.apply(Context(), module)
+    cpu = module.attributes[CPU]
+    target = target_for(cpu.data if isinstance(cpu, StringAttr) else str(cpu))
+    features = ",".join(f"+{feature}" for feature in sorted(target.features))
     output = ir.Module()
     output.triple = llvm.get_process_triple()
 
@@ -29,5 +33,7 @@ def llvm_text(module: ModuleOp) -> str:
         return data
 
     for function in functions(module):
-        emit_function(output, function, f"narrowcast.{function.sym_name.data}", embed)
+        emitted = emit_function(output, function, f"narrowcast.{function.sym_name.data}", embed)
+        # llvmlite's own `add` knows no attributes with values.
+        set[str].add(emitted.attributes, f'"target-features"="{features}"')
     return str(output)

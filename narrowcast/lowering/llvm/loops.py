@@ -7,6 +7,8 @@ from typing import Any
 
 from llvmlite import ir
 
+from narrowcast.lowering.llvm.types import SIZE, call
+
 
 @dataclass
 class Loop:
@@ -29,7 +31,10 @@ def counting(
     builder.cbranch(builder.icmp_signed("<", index, stop), body, after)
     builder.position_at_end(body)
     yield (loop := Loop(index, carried))
-    following = builder.add(index, step, flags=["nsw"])
+    if isinstance(step, ir.Constant) and (step.type == SIZE or step.constant == 1):
+        following = builder.add(index, step, flags=["nsw"])
+    else:  # The last step may pass the greatest integer.
+        following = call(builder, "llvm.sadd.sat", step.type, [index, step], step.type)
     for phi, first, later in zip(phis, (start, *initial), (following, *loop.updated), strict=True):
         phi.add_incoming(first, before)
         phi.add_incoming(later, builder.block)

@@ -38,7 +38,7 @@ def _fields(builder: ir.IRBuilder, table: Any, slot: Any) -> tuple[Any, Any]:
 
 def release_name(symbol: str) -> str:
     """The function that frees what `symbol` keeps between calls."""
-    return f"{symbol}.release"
+    return f"release.{symbol}"
 
 
 class Scratch:
@@ -48,10 +48,10 @@ class Scratch:
         self.builder, self.slots = builder, slots
         module, name = builder.module, builder.function.name
         table_type = ir.ArrayType(_SLOT, slots)
-        self.kept = variable(module, f"{name}.scratch", table_type, table_type(None))
-        self.busy = variable(module, f"{name}.busy", BYTE, BYTE(0))
-        self.trim = self._define_trim(f"{name}.trim")
-        self.grow = self._define_grow(f"{name}.grow")
+        self.kept = variable(module, f"scratch.{name}", table_type, table_type(None))
+        self.busy = variable(module, f"busy.{name}", BYTE, BYTE(0))
+        self.trim = self._define_trim(f"trim.{name}")
+        self.grow = self._define_grow(f"grow.{name}")
         release = define(module, release_name(name), VOID)
         release.call(self.trim, [self.kept, SIZE(0)])
         release.ret_void()
