@@ -17,7 +17,8 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.traits import Pure
+from xdsl.pattern_rewriter import RewritePattern
+from xdsl.traits import HasCanonicalizationPatternsTrait, Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
@@ -50,6 +51,14 @@ def _result_type(input: SSAValue, dtype: Attribute | None) -> Attribute:
     return Known(dtype if known.dtype in CASTABLE else known.dtype, known.shape).type
 
 
+class _Canonicalization(HasCanonicalizationPatternsTrait):
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        from narrowcast.dialects.amp_patterns import PATTERNS
+
+        return PATTERNS
+
+
 @irdl_op_definition
 class CastOp(InferringOp):
     """Convert f16, bf16 or f32 elements to `dtype`. A tensor of any other dtype passes unchanged.
@@ -72,7 +81,7 @@ class CastOp(InferringOp):
 
     assembly_format = "$input `to` $dtype attr-dict `:` type($input) `->` type($result)"
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), _Canonicalization())
 
     def __init__(
         self, input: SSAValue, dtype: Attribute, result_type: Attribute | None = None
@@ -129,7 +138,7 @@ class MulticastOp(InferringOp):
         "(`narrow` $cast_narrow^)? $inputs attr-dict `:` functional-type($inputs, $outputs)"
     )
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), _Canonicalization())
 
     def __init__(
         self,
@@ -181,12 +190,12 @@ class MulticastOp(InferringOp):
         wanted = next((dtype for dtype in stated if dtype in outcomes.values()), None)
         outcomes = {key: dtype for key, dtype in outcomes.items() if wanted in (None, dtype)}
         if len(commons := set(outcomes.values())) == 1:
-            yield from [(output, Known(*commons)) for _, output in cast]
+            yield from [(output, Known(next(iter(commons)))) for _, output in cast]
         elif any(Known.of(output).dtype is not None for _, output in cast):
             choices = " or ".join(str(dtype) for dtype in CASTABLE if dtype in commons)
             raise VerifyException(f"(C3) the results that are cast must hold {choices}")
         if len(possible := {dtype for brought in outcomes for dtype in brought}) == 1:
-            yield from [(input, Known(*possible)) for input in missing]
+            yield from [(input, Known(next(iter(possible)))) for input in missing]
 
     def verify_(self) -> None:
         if not self.inputs or len(self.inputs) != len(self.outputs):

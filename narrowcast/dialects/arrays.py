@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 
+from narrowcast.dialects.inference import UNKNOWN
 from narrowcast.errors import Error
 
 Array: TypeAlias = NDArray[Any]
@@ -47,6 +48,8 @@ _DTYPES: dict[Attribute, np.dtype[Any]] = {
 def dtype_of(element: Attribute) -> np.dtype[Any]:
     """The dtype that holds an element type; signless integers count as signed."""
     if element not in _DTYPES:
+        if element == UNKNOWN:
+            raise Error("a dtype is still unknown; run infer-types or amp-infer-unknown")
         raise Error(f"the element type {element} is not supported")
     return _DTYPES[element]
 

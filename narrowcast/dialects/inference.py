@@ -39,8 +39,8 @@ class Known:
     def of(cls, source: SSAValue | Attribute) -> Known:
         """What a type, or a value's type, states. Whatever is not a tensor has no shape."""
         type = source.type if isinstance(source, SSAValue) else source
-        shape = type.get_shape() if isinstance(type, TensorType) else None
         element = cast(TensorType, type).element_type if is_tensor(type) else type
+        shape = type.get_shape() if isinstance(type, TensorType) else None
         return cls(None if isinstance(element, UnknownType) else element, shape)
 
     @property
@@ -75,8 +75,17 @@ def is_tensor(type: Attribute) -> bool:
 
 def is_settled(type: Attribute) -> bool:
     """Whether the dtype and the rank are known. Sizes may wait until the program runs."""
-    element = type.element_type if isinstance(type, TensorType) else type  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]
+    element = cast(TensorType, type).element_type if isinstance(type, TensorType) else type
     return not isinstance(element, UnknownType | UnrankedTensorType)
+
+
+def unsettled_cause(subject: str, type: Attribute) -> str:
+    if Known.of(type).dtype is not None:
+        return f"{subject} has the type {type}, whose rank infer-types has not settled; state it"
+    return (
+        f"{subject} has the type {type}, whose dtype infer-types has not settled; "
+        "state it, or run amp-infer-unknown"
+    )
 
 
 def same_dtype(*values: SSAValue) -> Implied:

@@ -11,6 +11,7 @@ from math import isfinite
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
     Float32Type,
     FloatAttr,
     IntegerType,
@@ -31,6 +32,7 @@ from xdsl.irdl import (
 from xdsl.utils.exceptions import VerifyException
 
 from narrowcast.dialects import rnn
+from narrowcast.dialects.inference import ANY_TENSOR, Implied, Known
 from narrowcast.dialects.recurrent import (
     BATCH,
     GATE_ROWS,
@@ -63,10 +65,12 @@ TINY = 1e-30
 
 def longest_sum(op: LayerBase | StackBase) -> int:
     """The most products that any gate of the op adds up from one matrix."""
+    sizes = op.static_sizes()
     if isinstance(op, LayerBase):
-        return max(op.input_size, op.output_size)
-    stack = op.stack
-    return max(op.input_size, stack.output_size * (stack.directions if stack.num_layers > 1 else 1))
+        state = sizes.get(op.output_axis.name, 0)
+    else:
+        state = op.stack.output_size * (op.stack.directions if op.stack.num_layers > 1 else 1)
+    return max(sizes.get(INPUT.name, 0), state)
 
 
 def _verify_sums(op: LayerBase | StackBase, constraint: str) -> None:
@@ -77,17 +81,35 @@ def _verify_sums(op: LayerBase | StackBase, constraint: str) -> None:
         )
 
 
-def _free_axes(value: SSAValue) -> list[Axis]:
-    return [Size(f"size {index}") for index in range(len(shape_of(value)))]
+def _first_shape(*values: SSAValue) -> tuple[int, ...] | None:
+    return next((shape for each in values if (shape := Known.of(each).shape) is not None), None)
+
+
+def _free_axes(shape: Sequence[int] | None, rows: Sequence[int] | None) -> list[Axis] | None:
+    """Axes for a shape, or failing that for one whose rows are known."""
+    if shape is None and rows is not None:
+        shape = (*rows, DYNAMIC_INDEX)
+    return None if shape is None else [Size(f"size {index}") for index in range(len(shape))]
 
 
 def _is_per_row(scale: SSAValue, data_rank: int) -> bool:
     return shape_of(scale) != (1,) and len(shape_of(scale)) == data_rank - 1
 
 
-def _expected_scale(scale: SSAValue, shift: SSAValue, data_axes: Sequence[Axis]) -> list[Expected]:
-    axes = data_axes[:-1] if _is_per_row(scale, len(data_axes)) else [1]
+def _expected_scale(
+    scale: SSAValue, shift: SSAValue, data_axes: Sequence[Axis] | None
+) -> list[Expected]:
+    ranked = next((each for each in (scale, shift) if Known.of(each).shape is not None), None)
+    axes: Sequence[Axis] | None = None
+    if ranked is not None and data_axes is not None:
+        axes = data_axes[:-1] if _is_per_row(ranked, len(data_axes)) else [1]
     return expect(("scale", scale, f32, axes), ("shift", shift, f32, axes))
+
+
+def _one_group(scale: SSAValue, shift: SSAValue) -> Implied:
+    """Where no type picks the granularity, the whole tensor has one scale."""
+    is_open = _first_shape(scale, shift) is None
+    return [(each, Known(shape=(1,))) for each in (scale, shift) if is_open]
 
 
 @irdl_op_definition
@@ -115,10 +137,10 @@ class QuantizeAsymOp(ShapedOp, CallSyntax):
 
     name = "quant.quantize_asym"
 
-    input = operand_def(TensorType)
-    quantized = result_def(TensorType)
-    scale = result_def(TensorType)
-    shift = result_def(TensorType)
+    input = operand_def(ANY_TENSOR)
+    quantized = result_def(ANY_TENSOR)
+    scale = result_def(ANY_TENSOR)
+    shift = result_def(ANY_TENSOR)
 
     min = opt_prop_def(FloatAttr[Float32Type])
     max = opt_prop_def(FloatAttr[Float32Type])
@@ -145,11 +167,21 @@ class QuantizeAsymOp(ShapedOp, CallSyntax):
             return None
         return self.min.value.data, self.max.value.data
 
+    @property
+    def _axes(self) -> list[Axis] | None:
+        rows = _first_shape(self.scale, self.shift)
+        may_be_one_group = rows in ((1,), (DYNAMIC_INDEX,))
+        shape = _first_shape(self.input, self.quantized)
+        return _free_axes(shape, None if may_be_one_group else rows)
+
+    def default_types(self) -> Implied:
+        return _one_group(self.scale, self.shift)
+
     def expected_operands(self) -> list[Expected]:
-        return expect(("input", self.input, f32, _free_axes(self.input)))
+        return expect(("input", self.input, f32, self._axes))
 
     def expected_results(self) -> list[Expected]:
-        axes = _free_axes(self.input)
+        axes = self._axes
         quantized = expect(("quantized", self.quantized, u8, axes))
         return quantized + _expected_scale(self.scale, self.shift, axes)
 
@@ -179,25 +211,29 @@ class QuantizeWeightsOp(ShapedOp, CallSyntax):
 
     name = "quant.quantize_weights"
 
-    weights = operand_def(TensorType)
-    quantized = result_def(TensorType)
-    steps = result_def(TensorType)
+    weights = operand_def(ANY_TENSOR)
+    quantized = result_def(ANY_TENSOR)
+    steps = result_def(ANY_TENSOR)
 
     def __init__(self, weights: SSAValue) -> None:
         super().__init__(operands=[weights], result_types=[UNINFERRED] * 2)
         self.infer_result_types()
 
+    @property
+    def _axes(self) -> list[Axis] | None:
+        return _free_axes(_first_shape(self.weights, self.quantized), _first_shape(self.steps))
+
     def expected_operands(self) -> list[Expected]:
-        return expect(("weights", self.weights, f32, _free_axes(self.weights)))
+        return expect(("weights", self.weights, f32, self._axes))
 
     def expected_results(self) -> list[Expected]:
-        axes = _free_axes(self.weights)
+        axes = self._axes
         return expect(
-            ("quantized", self.quantized, i8, axes), ("steps", self.steps, f32, axes[:-1])
+            ("quantized", self.quantized, i8, axes), ("steps", self.steps, f32, axes and axes[:-1])
         )
 
     def verify_(self) -> None:
-        if not shape_of(self.weights):
+        if Known.of(self.weights).shape == ():
             raise VerifyException("(C4) the weights have rank 0, so they have no rows")
         self.verify_types()
 
@@ -221,12 +257,12 @@ class LstmOp(StackBase):
 
     name = "quant.lstm"
 
-    data = operand_def(TensorType)
-    parameters = operand_def(TensorType)
-    initial_h = operand_def(TensorType)
-    initial_c = operand_def(TensorType)
-    scale = operand_def(TensorType)
-    shift = operand_def(TensorType)
+    data = operand_def(ANY_TENSOR)
+    parameters = operand_def(ANY_TENSOR)
+    initial_h = operand_def(ANY_TENSOR)
+    initial_c = operand_def(ANY_TENSOR)
+    scale = operand_def(ANY_TENSOR)
+    shift = operand_def(ANY_TENSOR)
 
     def __init__(
         self,
@@ -252,6 +288,9 @@ class LstmOp(StackBase):
     @property
     def element_type(self) -> Attribute:
         return f32
+
+    def default_types(self) -> Implied:
+        return _one_group(self.scale, self.shift)
 
     def expected_operands(self) -> list[Expected]:
         axes = (STEPS, BATCH, INPUT)
@@ -294,17 +333,17 @@ class LayerOp(LayerBase):
 
     name = "quant.layer"
 
-    data = operand_def(TensorType)
-    scale = operand_def(TensorType)
-    shift = operand_def(TensorType)
-    input_weights = operand_def(TensorType)
-    input_steps = operand_def(TensorType)
-    recurrent_weights = operand_def(TensorType)
-    recurrent_steps = operand_def(TensorType)
-    bias = opt_operand_def(TensorType)
-    lengths = opt_operand_def(TensorType)
-    initial_h = opt_operand_def(TensorType)
-    initial_c = opt_operand_def(TensorType)
+    data = operand_def(ANY_TENSOR)
+    scale = operand_def(ANY_TENSOR)
+    shift = operand_def(ANY_TENSOR)
+    input_weights = operand_def(ANY_TENSOR)
+    input_steps = operand_def(ANY_TENSOR)
+    recurrent_weights = operand_def(ANY_TENSOR)
+    recurrent_steps = operand_def(ANY_TENSOR)
+    bias = opt_operand_def(ANY_TENSOR)
+    lengths = opt_operand_def(ANY_TENSOR)
+    initial_h = opt_operand_def(ANY_TENSOR)
+    initial_c = opt_operand_def(ANY_TENSOR)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
@@ -340,6 +379,9 @@ class LayerOp(LayerBase):
     def per_row(self) -> bool:
         """Whether each step of each sample has its own scale and shift."""
         return _is_per_row(self.scale, len(self.form.data_layout))
+
+    def default_types(self) -> Implied:
+        return _one_group(self.scale, self.shift)
 
     def expected_operands(self) -> list[Expected]:
         axes, rows = self.axes(self.form.data_layout), [self.form.directions, GATE_ROWS]

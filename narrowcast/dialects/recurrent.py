@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from math import prod
 
-from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, TensorType, UnitAttr, i32, i64
+from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, UnitAttr, i32, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, result_def, var_result_def
 from xdsl.utils.exceptions import VerifyException
 
 from narrowcast.dialects.activations import LSTM_ACTIVATIONS, Activation
+from narrowcast.dialects.inference import ANY_TENSOR, is_settled
 from narrowcast.dialects.shapes import Axis, Expected, Shape, ShapedOp, Size, expect
 from narrowcast.dialects.syntax import CallSyntax
 
@@ -89,10 +90,12 @@ class RecurrentOp(ShapedOp, CallSyntax, ABC):
 
     def verify_static(self, *needed: Size) -> None:
         sizes = self.static_sizes()
+        # Until the types are settled, inference may still find a size.
+        is_final = all(map(is_settled, (*self.operand_types, *self.result_types)))
         for size in needed:
-            if size.name not in sizes:
+            if is_final and size.name not in sizes:
                 raise VerifyException(f"(C5) the {size} must be static in the type of some operand")
-            if not sizes[size.name]:
+            if sizes.get(size.name) == 0:
                 raise VerifyException(f"(C5) the {size} must be at least 1")
 
 
@@ -103,9 +106,9 @@ class LayerBase(RecurrentOp, ABC):
     `lengths`, `initial_h` and `initial_c`. Use `AnyLayer` from `dialects.quant` to annotate either.
     """
 
-    output = result_def(TensorType)
-    final_h = result_def(TensorType)
-    final_c = result_def(TensorType)
+    output = result_def(ANY_TENSOR)
+    final_h = result_def(ANY_TENSOR)
+    final_c = result_def(ANY_TENSOR)
 
     cell = prop_def(StringAttr)
     gate_order = prop_def(StringAttr)
@@ -267,8 +270,8 @@ class StackBase(RecurrentOp, ABC):
     Both have the operands `data`, `parameters`, `initial_h` and `initial_c`.
     """
 
-    output = result_def(TensorType)
-    final_states = var_result_def(TensorType)
+    output = result_def(ANY_TENSOR)
+    final_states = var_result_def(ANY_TENSOR)
 
     state_size = prop_def(IntegerAttr[I64])
     num_layers = prop_def(IntegerAttr[I64])

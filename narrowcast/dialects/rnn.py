@@ -18,7 +18,6 @@ from xdsl.dialects.builtin import (
     FloatAttr,
     IntegerAttr,
     StringAttr,
-    TensorType,
     UnitAttr,
     bf16,
     f16,
@@ -36,6 +35,7 @@ from xdsl.irdl import (
 from xdsl.utils.exceptions import VerifyException
 
 from narrowcast.dialects.activations import LSTM_ACTIVATIONS, PARAMETERS, Activation
+from narrowcast.dialects.inference import ANY_TENSOR, UNKNOWN
 from narrowcast.dialects.recurrent import (
     BATCH,
     GATE_ROWS,
@@ -48,11 +48,11 @@ from narrowcast.dialects.recurrent import (
     Stack,
     StackBase,
 )
-from narrowcast.dialects.shapes import UNINFERRED, Expected, Size, expect, type_of
+from narrowcast.dialects.shapes import UNINFERRED, Axis, Expected, Size, expect, type_of
 
 
 def _verify_float(data: SSAValue) -> None:
-    if type_of(data).element_type not in (f16, bf16, f32, f64):
+    if type_of(data).element_type not in (f16, bf16, f32, f64, UNKNOWN):
         raise VerifyException(f"(C1) data is {data.type}, but must hold f16, bf16, f32 or f64")
 
 
@@ -75,10 +75,10 @@ class LstmOp(StackBase):
 
     name = "rnn.lstm"
 
-    data = operand_def(TensorType)
-    parameters = operand_def(TensorType)
-    initial_h = operand_def(TensorType)
-    initial_c = operand_def(TensorType)
+    data = operand_def(ANY_TENSOR)
+    parameters = operand_def(ANY_TENSOR)
+    initial_h = operand_def(ANY_TENSOR)
+    initial_c = operand_def(ANY_TENSOR)
 
     projection_size = opt_prop_def(IntegerAttr[I64])
 
@@ -154,7 +154,8 @@ class LayerOp(LayerBase):
 
     Constraints:
 
-    - (C1) All tensors but `lengths` hold the same one of f16, bf16, f32 and f64.
+    - (C1) All tensors but `lengths` hold the same one of f16, bf16, f32 and f64. Beside f32, each
+      of W, R and Wp may hold f16 or bf16.
     - (C2), (C3) Ranks and sizes are as above; a dynamic size agrees with any.
     - (C4) `cell` is "lstm"; `direction` is "forward", "reverse" or "bidirectional"; `data_layout`
       is "tni" or "nti"; `state_layout` is "dnh" or "ndh"; `gate_order` is a permutation of "ifgo"
@@ -166,15 +167,15 @@ class LayerOp(LayerBase):
 
     name = "rnn.layer"
 
-    data = operand_def(TensorType)
-    input_weights = operand_def(TensorType)
-    recurrent_weights = operand_def(TensorType)
-    bias = opt_operand_def(TensorType)
-    lengths = opt_operand_def(TensorType)
-    initial_h = opt_operand_def(TensorType)
-    initial_c = opt_operand_def(TensorType)
-    peepholes = opt_operand_def(TensorType)
-    projection = opt_operand_def(TensorType)
+    data = operand_def(ANY_TENSOR)
+    input_weights = operand_def(ANY_TENSOR)
+    recurrent_weights = operand_def(ANY_TENSOR)
+    bias = opt_operand_def(ANY_TENSOR)
+    lengths = opt_operand_def(ANY_TENSOR)
+    initial_h = opt_operand_def(ANY_TENSOR)
+    initial_c = opt_operand_def(ANY_TENSOR)
+    peepholes = opt_operand_def(ANY_TENSOR)
+    projection = opt_operand_def(ANY_TENSOR)
 
     activations = opt_prop_def(ArrayAttr[StringAttr])
     alpha = opt_prop_def(DenseArrayBase[Float32Type])
@@ -254,15 +255,23 @@ class LayerOp(LayerBase):
 
     def expected_operands(self) -> list[Expected]:
         element, directions, units = self.element_type, self.form.directions, self.output_axis
+
+        def weights(
+            name: str, value: SSAValue | None, *axes: Size
+        ) -> tuple[str, SSAValue | None, Attribute, list[Axis]]:
+            own = element if value is None else type_of(value).element_type
+            is_narrow = element == f32 and own in (f16, bf16)
+            return name, value, own if is_narrow else element, [directions, *axes]
+
         required = expect(
             ("data", self.data, element, self.axes(self.form.data_layout)),
-            ("input_weights", self.input_weights, element, [directions, GATE_ROWS, INPUT]),
-            ("recurrent_weights", self.recurrent_weights, element, [directions, GATE_ROWS, units]),
+            weights("input_weights", self.input_weights, GATE_ROWS, INPUT),
+            weights("recurrent_weights", self.recurrent_weights, GATE_ROWS, units),
         )
         shared = self._expected_options(self.bias, self.lengths, self.initial_h, self.initial_c)
         own = expect(
             ("peepholes", self.peepholes, element, [directions, Size(HIDDEN.name, 3)]),
-            ("projection", self.projection, element, [directions, PROJECTED, HIDDEN]),
+            weights("projection", self.projection, PROJECTED, HIDDEN),
         )
         return required + shared + own
 

@@ -9,12 +9,12 @@ from typing import TypeAlias, cast
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType, f32
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import IRDLOperation, traits_def
+from xdsl.irdl import traits_def
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-Shape: TypeAlias = tuple[int, ...]
+from narrowcast.dialects.inference import UNKNOWN, Implied, InferringOp, Known, Shape, same_dtype
 
 # Stands for a result type until `ShapedOp.infer_result_types` replaces it.
 UNINFERRED = TensorType(f32, ())
@@ -52,21 +52,26 @@ Axis: TypeAlias = Size | int
 
 @dataclass(frozen=True)
 class Expected:
-    """What an op asks of one operand or result."""
+    """What an op asks of one operand or result.
+
+    While types are being inferred, an `element` of `!amp.unknown` is one dtype that all such
+    tensors share, and `ranked` is false if the op cannot yet tell the axes.
+    """
 
     name: str
     value: SSAValue
     element: Attribute
     axes: tuple[Axis, ...]
+    ranked: bool = True
 
     def shape(self, sizes: Mapping[str, int]) -> Shape:
         return tuple(axis.given(sizes) if isinstance(axis, Size) else axis for axis in self.axes)
 
 
-def expect(*rows: tuple[str, SSAValue | None, Attribute, Sequence[Axis]]) -> list[Expected]:
+def expect(*rows: tuple[str, SSAValue | None, Attribute, Sequence[Axis] | None]) -> list[Expected]:
     """A table of (name, value, element type, axes), less the values that are absent."""
     return [
-        Expected(name, value, element, tuple(axes))
+        Expected(name, value, element, tuple(axes or ()), axes is not None)
         for name, value, element, axes in rows
         if value is not None
     ]
@@ -96,12 +101,18 @@ def solve(tensors: Iterable[tuple[Expected, Shape]]) -> tuple[dict[str, int], li
     return sizes, conflicts
 
 
-class ShapedOp(IRDLOperation, ABC):
-    """A pure op on ranked tensors. Every such op has these constraints, and numbers its own after:
+def _solve_stated(tensors: Iterable[Expected]) -> tuple[dict[str, int], list[str]]:
+    return solve((each, Known.of(each.value).shape or ()) for each in tensors)
+
+
+class ShapedOp(InferringOp, ABC):
+    """A pure op on tensors. Every such op has these constraints, and numbers its own after:
 
     - (C1) Each operand and result has the stated element type.
     - (C2) Each has the stated rank.
     - (C3) Each has the stated sizes; a dynamic size agrees with any, until the program runs.
+
+    `!amp.unknown` agrees with any element type and `*` with any shape, until `infer-types` runs.
     """
 
     traits = traits_def(Pure())
@@ -116,7 +127,7 @@ class ShapedOp(IRDLOperation, ABC):
 
     def static_sizes(self) -> dict[str, int]:
         """The named sizes that the operands' types give."""
-        return solve((each, shape_of(each.value)) for each in self.expected_operands())[0]
+        return _solve_stated(self.expected_operands())[0]
 
     def infer_result_types(self) -> None:
         """Make the result types as static as the operands allow. `verify` reports conflicts."""
@@ -125,17 +136,27 @@ class ShapedOp(IRDLOperation, ABC):
             inferred = TensorType(each.element, each.shape(sizes))
             Rewriter.replace_value_with_new_type(each.value, inferred)
 
+    def implied_types(self) -> Implied:
+        tensors = [*self.expected_operands(), *self.expected_results()]
+        sizes, conflicts = _solve_stated(tensors)
+        if conflicts:
+            self.verify_types()
+        yield from same_dtype(*(each.value for each in tensors if each.element == UNKNOWN))
+        for each in tensors:
+            shape = each.shape(sizes) if each.ranked else None
+            yield each.value, Known(Known.of(each.element).dtype, shape)
+
     def verify_types(self) -> None:
         tensors = [*self.expected_operands(), *self.expected_results()]
         for each in tensors:
-            actual = type_of(each.value)
-            if actual.element_type != each.element:
+            actual, known = each.value.type, Known.of(each.value)
+            if known.dtype is not None and each.element not in (UNKNOWN, known.dtype):
                 raise VerifyException(f"(C1) {each.name} is {actual}, but must hold {each.element}")
-            if actual.get_num_dims() != len(each.axes):
+            if each.ranked and known.shape is not None and len(known.shape) != len(each.axes):
                 raise VerifyException(
                     f"(C2) {each.name} is {actual}, but must have rank {len(each.axes)}: "
                     f"[{', '.join(map(str, each.axes))}]"
                 )
-        _, conflicts = solve((each, shape_of(each.value)) for each in tensors)
+        _, conflicts = _solve_stated(tensors)
         if conflicts:
             raise VerifyException(f"(C3) {conflicts[0]}")

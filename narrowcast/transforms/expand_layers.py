@@ -23,6 +23,7 @@ from narrowcast.dialects.recurrent import Part
 from narrowcast.dialects.shapes import shape_of
 from narrowcast.dialects.weights import gather
 from narrowcast.transforms.editing import Replacement
+from narrowcast.transforms.infer_types import infer_if_needed, require_settled
 
 
 def _groups(*groups: Sequence[int]) -> ArrayAttr[ArrayAttr[IntegerAttr]]:
@@ -37,7 +38,7 @@ class _Expansion:
         self.stack = op.stack
         self.edit = Replacement(op)
 
-    def run(self) -> None:
+    def run(self) -> list[quant.AnyLayer]:
         op, stack = self.op, self.stack
         count = stack.parameter_count.given(op.static_sizes())
         self._require_length(op.parameters, count, "parameters")
@@ -58,6 +59,7 @@ class _Expansion:
             for state, pieces in zip(op.final_states, by_layer)
         ]
         self.edit.finish([data, *states])
+        return layers
 
     def _layer(self, index: int, data: SSAValue, parts: dict[str, Part]) -> quant.AnyLayer:
         op, edit, form = self.op, self.edit, self.stack.layer_form
@@ -169,6 +171,12 @@ class _Expansion:
         return TensorType(self.op.element_type, shape)
 
 
+def expand_stack(op: quant.AnyStack) -> list[quant.AnyLayer]:
+    """Replace a stack with its layers."""
+    require_settled(op)
+    return _Expansion(op).run()
+
+
 @dataclass(frozen=True)
 class ExpandLayersPass(ModulePass):
     """Split `rnn.lstm` and `quant.lstm` into an `rnn.layer` or a `quant.layer` for each layer.
@@ -181,5 +189,6 @@ class ExpandLayersPass(ModulePass):
     name = "expand-layers"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        infer_if_needed(op)
         for stack in [each for each in op.walk() if isinstance(each, quant.AnyStack)]:
-            _Expansion(stack).run()
+            expand_stack(stack)

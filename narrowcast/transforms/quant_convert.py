@@ -13,14 +13,19 @@ from narrowcast.dialects import quant, rnn
 from narrowcast.dialects.activations import LSTM_ACTIVATIONS
 from narrowcast.dialects.arrays import constant_array
 from narrowcast.dialects.recurrent import GATES
+from narrowcast.dialects.shapes import type_of
 from narrowcast.remarks import remark
 from narrowcast.transforms.editing import Replacement
+from narrowcast.transforms.infer_types import infer_if_needed, require_settled
 
 
 def _obstacles(op: rnn.LstmOp | rnn.LayerOp) -> Iterator[str]:
     """What the op has that its int8 twin lacks."""
     if op.element_type != f32:
         yield f"{op.element_type} data (only f32)"
+    elif isinstance(op, rnn.LayerOp):
+        held = {type_of(each).element_type for each in (op.input_weights, op.recurrent_weights)}
+        yield from sorted(f"{element} weights (only f32)" for element in held - {f32})
     if (length := quant.longest_sum(op)) > quant.MAX_SUM_LENGTH:
         yield f"rows of {length} weights (at most {quant.MAX_SUM_LENGTH})"
     if (op.projection_size if isinstance(op, rnn.LstmOp) else op.projection) is not None:
@@ -97,8 +102,10 @@ class QuantConvertPass(ModulePass):
     min_weights: int = 0
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        infer_if_needed(op)
         quantized: dict[SSAValue, Sequence[SSAValue]] = {}
         for layer in [each for each in op.walk() if isinstance(each, rnn.LstmOp | rnn.LayerOp)]:
+            require_settled(layer)
             if reason := self._reason_to_keep(layer):
                 remark(layer, f"{layer.name} stays in float: {reason}")
             elif isinstance(layer, rnn.LstmOp):

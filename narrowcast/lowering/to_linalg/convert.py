@@ -7,19 +7,24 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from narrowcast.dialects import quant, rnn
+from narrowcast.dialects import amp, quant, rnn
+from narrowcast.lowering.to_linalg.amp import lower_casts
 from narrowcast.lowering.to_linalg.layer import lower_layer
 from narrowcast.lowering.to_linalg.quantize import lower_quantize_asym, lower_quantize_weights
 from narrowcast.lowering.to_linalg.signless import make_signless
 from narrowcast.lowering.to_linalg.tensors import Tensor, TensorBuilder
 from narrowcast.transforms.expand_layers import ExpandLayersPass
+from narrowcast.transforms.infer_types import settle_types
 
 # Each gives a tensor for every result of the op, or None for one that has no use.
-_LOWERINGS: dict[type[Operation], Callable[[TensorBuilder, Any], Sequence[Tensor | None]]] = {
+_Lowering = Callable[[TensorBuilder, Any], Sequence[Tensor | SSAValue | None]]
+_LOWERINGS: dict[type[Operation], _Lowering] = {
+    amp.CastOp: lower_casts,
+    amp.MulticastOp: lower_casts,
     rnn.LayerOp: lower_layer,
     quant.LayerOp: lower_layer,
     quant.QuantizeAsymOp: lower_quantize_asym,
@@ -29,16 +34,17 @@ _LOWERINGS: dict[type[Operation], Callable[[TensorBuilder, Any], Sequence[Tensor
 
 @dataclass(frozen=True)
 class ConvertToLinalgPass(ModulePass):
-    """Replace `rnn` and `quant` ops with loops of `linalg` ops on tensors, in upstream dialects.
+    """Replace our ops with loops of `linalg` ops on tensors, in upstream dialects.
 
-    Every integer becomes signless. An argument or a result that was unsigned is marked
-    `narrowcast.unsigned`, so callers see no change. Sizes that are only known at run time are
-    checked by `cf.assert`.
+    Unknown dtypes and ranks are inferred first. Every integer becomes signless. An argument or a
+    result that was unsigned is marked `narrowcast.unsigned`, so callers see no change. Sizes that
+    are only known at run time are checked by `cf.assert`.
     """
 
     name = "convert-to-linalg"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        settle_types(op)
         ExpandLayersPass().apply(ctx, op)
         make_signless(op)
         # Users go first: a layer takes over the quantization of its data, which may then be dead.
@@ -55,5 +61,6 @@ def _lower(op: Operation) -> None:
     builder = TensorBuilder(InsertPoint.before(op), op.location)
     for result, new in zip(op.results, _LOWERINGS[type(op)](builder, op)):
         if new is not None and result.uses:
-            result.replace_all_uses_with(builder.cast(new.value, result.type))
+            value = new if isinstance(new, SSAValue) else new.value
+            result.replace_all_uses_with(builder.cast(value, result.type))
     Rewriter.erase_op(op)
