@@ -134,7 +134,7 @@ def _parser() -> argparse.ArgumentParser:
 
     for subparser, precision in ((run, "f32"), (bench, "int8")):
         add = subparser.add_argument_group("compiling").add_argument
-        add("--precision", default=precision, help="f32 or int8 (default: %(default)s)")
+        add("--precision", default=precision, help="f32, f16, bf16 or int8 (default: %(default)s)")
         add("--device", default="cpu", help="default: %(default)s")
         add("--cpu", help="an LLVM name such as haswell (default: this machine's)")
         add("--threads", type=int, metavar="N", help="the most threads to use")
