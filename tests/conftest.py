@@ -1,5 +1,9 @@
-"""Tests marked `recorded("PATTERN")` run once for each file that matches in the recorded folder."""
+"""Tests marked `recorded("PATTERN")` run once for each file that matches in the recorded folder.
 
+One that takes `recorded_case` runs once for each line of those JSONL files.
+"""
+
+import json
 from pathlib import Path
 
 import pytest
@@ -25,7 +29,16 @@ def pytest_configure(config):
 
 
 def pytest_generate_tests(metafunc):
+    if not {"recorded_file", "recorded_case"} & set(metafunc.fixturenames):
+        return
+    (pattern,) = metafunc.definition.get_closest_marker("recorded").args
+    files = sorted(metafunc.config.getoption("--recorded").glob(pattern))
     if "recorded_file" in metafunc.fixturenames:
-        (pattern,) = metafunc.definition.get_closest_marker("recorded").args
-        files = sorted(metafunc.config.getoption("--recorded").glob(pattern))
         metafunc.parametrize("recorded_file", files, ids=[file.stem for file in files])
+        return
+    cases = [
+        pytest.param(case, id=f"{file.stem}-{case['id']}")
+        for file in files
+        for case in map(json.loads, file.read_text("utf-8").splitlines())
+    ]
+    metafunc.parametrize("recorded_case", cases)
