@@ -24,6 +24,7 @@ PASSES = {
     "quant-convert": _lazy("transforms.quant_convert", "QuantConvertPass"),
     "expand-layers": _lazy("transforms.expand_layers", "ExpandLayersPass"),
     "introduce-jitter": _lazy("transforms.introduce_jitter", "IntroduceJitterPass"),
+    "scalar-to-rank1": _lazy("transforms.scalar_to_rank1", "ScalarToRank1Pass"),
     "convert-to-linalg": _lazy("lowering.to_linalg", "ConvertToLinalgPass"),
     "lower-to-cpu": _lazy("lowering.cpu.pipeline", "LowerToCpuPass"),
     "inline-calls": _lazy("lowering.inline_calls", "InlineCallsPass"),

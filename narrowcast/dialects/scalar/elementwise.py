@@ -86,7 +86,7 @@ class ElementwiseOp(PureOp):
 
     def compute(self, *arrays: Array) -> Sequence[Any]:
         kind = KINDS[self.kind.data]
-        operands = [widened(array) for array in arrays]
+        operands = list(map(widened, arrays)) if kind.widens else arrays
         result = np.asarray(kind.compute(*operands))
         if kind.is_test:
             return [result]
@@ -130,7 +130,7 @@ class ConvertOp(PureOp):
 class CheckNonFiniteOp(PureOp):
     """Multiply floats of one dtype by an f32 `scale`, and flag any inf or NaN among the products.
 
-    The flag is an i32 scalar, 1 or 0.
+    The flag is an i32, 1 or 0, of the shape of `scale`.
 
     - (C3) There is a result for each input, and the flag.
     - (C4) `scale` has rank 0 or the shape [1].
@@ -162,11 +162,12 @@ class CheckNonFiniteOp(PureOp):
 
     def result_shapes(self, *shapes: MaybeShape) -> Sequence[MaybeShape]:
         require_single(shapes[-1], 4, "the scale")
-        return [*shapes[:-1], ()]
+        return shapes
 
     def implied_operands(self) -> Implied:
-        return [fact for pair in zip(self.inputs, self.scaled) for fact in same_shape(*pair)]
+        return [fact for pair in zip(self.operands, self.results) for fact in same_shape(*pair)]
 
     def compute(self, *arrays: Array) -> Sequence[Any]:
         scaled = [(widened(x) * arrays[-1].reshape(())).astype(x.dtype) for x in arrays[:-1]]
-        return [*scaled, np.int32(not all(np.isfinite(x).all() for x in scaled))]
+        is_finite = all(np.isfinite(x).all() for x in scaled)
+        return [*scaled, np.full(arrays[-1].shape, not is_finite, np.int32)]

@@ -18,9 +18,10 @@ class Kind:
     arity: int
     takes: str
     compute: Callable[..., Any]
-    """It is given f16 and bf16 as f32, and its result is rounded once."""
     is_test: bool = False
     """Whether the result is boolean, whatever the operands are."""
+    widens: bool = True
+    """Whether f16 and bf16 are computed in f32 and rounded once, or else after each step."""
 
 
 def _in_double(function: Callable[..., Any], arity: int = 1) -> Kind:
@@ -97,8 +98,8 @@ KINDS: dict[str, Kind] = {
     "le": Kind(2, ANY, np.less_equal, is_test=True),
     "gt": Kind(2, ANY, np.greater, is_test=True),
     "ge": Kind(2, ANY, np.greater_equal, is_test=True),
-    "select": Kind(3, ANY, np.where),
+    "select": Kind(3, ANY, np.where, widens=False),
     "clip": Kind(3, NUMBERS, lambda x, low, high: np.minimum(np.maximum(x, low), high)),
-    "mul_add": Kind(3, NUMBERS, lambda a, b, c: a * b + c),
-    "scaled_add": Kind(4, NUMBERS, lambda x, y, alpha, beta: alpha * x + beta * y),
+    "mul_add": Kind(3, NUMBERS, lambda a, b, c: a * b + c, widens=False),
+    "scaled_add": Kind(4, NUMBERS, lambda x, y, a, b: a * x + b * y, widens=False),
 }

@@ -15,6 +15,7 @@ from narrowcast.dialects import amp, quant, rnn
 from narrowcast.lowering.to_linalg.amp import lower_casts
 from narrowcast.lowering.to_linalg.layer import lower_layer
 from narrowcast.lowering.to_linalg.quantize import lower_quantize_asym, lower_quantize_weights
+from narrowcast.lowering.to_linalg.scalar import lower_scalar_ops
 from narrowcast.lowering.to_linalg.signless import make_signless
 from narrowcast.lowering.to_linalg.tensors import Tensor, TensorBuilder
 from narrowcast.transforms.expand_layers import ExpandLayersPass
@@ -46,6 +47,7 @@ class ConvertToLinalgPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         settle_types(op)
         ExpandLayersPass().apply(ctx, op)
+        lower_scalar_ops(op)
         make_signless(op)
         # Users go first: a layer takes over the quantization of its data, which may then be dead.
         # A dead reshape must not make a layer's output look used.

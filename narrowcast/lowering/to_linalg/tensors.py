@@ -12,6 +12,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
+from math import prod
 from typing import Any, TypeAlias
 
 from xdsl.dialects import arith, tensor
@@ -37,6 +38,7 @@ Extent: TypeAlias = int | Expr
 """A size or a position: a Python number if it is static."""
 
 Index: TypeAlias = Sequence[str]
+Groups: TypeAlias = Sequence[Sequence[int]]
 Body: TypeAlias = Callable[..., Sequence[Expr]]
 
 
@@ -46,6 +48,7 @@ class Span:
 
     start: Extent
     size: Extent
+    step: Extent = 1
 
 
 Window: TypeAlias = Mapping[int, Extent | Span]
@@ -96,20 +99,14 @@ class Tensor:
         if 0 in self.shape[:axes]:  # Upstream cannot bufferize the collapse of ?x0.
             return self.builder.empty([0, *self.shape[axes:]], self.element)
         shape = [reduce(_product, self.shape[:axes]), *self.shape[axes:]]
-        op = tensor.CollapseShapeOp.build(
-            operands=[self.value],
-            result_types=[_type(self.element, shape)],
-            properties={"reassociation": _groups(0, axes, len(self.shape))},
-        )
-        return self.builder.tensor(op, shape)
+        joined = self.builder.joined(self.value, _groups(0, axes, len(self.shape)))
+        return Tensor(self.builder, joined, tuple(shape))
 
     def expand(self, axis: int, sizes: Sequence[int]) -> Tensor:
         """Split an axis of static size."""
         shape = [*self.shape[:axis], *sizes, *self.shape[axis + 1 :]]
-        type = _type(self.element, shape)
-        groups = _groups(axis, len(sizes), len(shape)) if self.shape else ArrayAttr[Any]([])
-        op = tensor.ExpandShapeOp(self.value, _dynamic(shape), groups, type.get_shape(), type)
-        return self.builder.tensor(op, shape)
+        groups = _groups(axis, len(sizes), len(shape)) if self.shape else []
+        return self.builder.split(self.value, groups, shape)
 
     def _parts(self, window: Window) -> list[Extent | Span]:
         return [window.get(axis, Span(0, size)) for axis, size in enumerate(self.shape)]
@@ -122,7 +119,8 @@ class Tensor:
             for span, size in zip(spans, self.shape)
         ]
         sizes = [_mixed(span.size) for span in spans]
-        return tensor.ExtractSliceOp(self.value, offsets, sizes, [1] * len(spans), type)
+        steps = [_mixed(span.step) for span in spans]
+        return tensor.ExtractSliceOp(self.value, offsets, sizes, steps, type)
 
 
 Access: TypeAlias = tuple[Tensor, Index]
@@ -181,6 +179,23 @@ class TensorBuilder(Builder):
         """A value whose sizes are known to be these."""
         type = _type(type_of(value).element_type, shape)
         return Tensor(self, self.cast(value, type), tuple(shape))
+
+    def joined(self, value: SSAValue, groups: Groups) -> SSAValue:
+        """Merge each group of axes into one."""
+        op = tensor.CollapseShapeOp.build(
+            operands=[value],
+            result_types=[_joined_type(type_of(value), groups)],
+            properties={"reassociation": _reassociation(groups)},
+        )
+        return self.emit(op).value
+
+    def split(self, value: SSAValue, groups: Groups, shape: Sequence[Extent]) -> Tensor:
+        """Split each axis into a group of the axes of `shape`."""
+        type = _type(type_of(value).element_type, shape)
+        source = self.cast(value, _joined_type(type, groups))
+        lists = _reassociation(groups)
+        op = tensor.ExpandShapeOp(source, _dynamic(shape), lists, type.get_shape(), type)
+        return self.tensor(op, shape)
 
     def carry(
         self, stop: Extent, step: Extent, body: Callable[..., Sequence[Tensor]], *initial: Tensor
@@ -245,7 +260,11 @@ class TensorBuilder(Builder):
 
 def loops_over(source: Tensor) -> Index:
     """A loop name for each axis."""
-    return [f"d{axis}" for axis in range(len(source.shape))]
+    return loop_names(len(source.shape))
+
+
+def loop_names(rank: int) -> list[str]:
+    return [f"d{axis}" for axis in range(rank)]
 
 
 def _indexing_map(loops: Index, index: Index) -> AffineMapAttr:
@@ -272,9 +291,18 @@ def _mixed(extent: Extent) -> int | SSAValue:
     return extent if isinstance(extent, int) else extent.value
 
 
-def _groups(first: int, count: int, rank: int) -> ArrayAttr[ArrayAttr[IntegerAttr]]:
-    """The reassociation that joins `count` of `rank` axes and leaves the others alone."""
-    axes = [IntegerAttr(axis, i64) for axis in range(rank)]
-    before, joined, after = axes[:first], axes[first : first + count], axes[first + count :]
-    groups = [*([axis] for axis in before), joined, *([axis] for axis in after)]
-    return ArrayAttr(map(ArrayAttr, groups))
+def _groups(first: int, count: int, rank: int) -> Groups:
+    """Join `count` of `rank` axes and leave the others alone."""
+    before, after = range(first), range(first + count, rank)
+    return [*([k] for k in before), range(first, first + count), *([k] for k in after)]
+
+
+def _reassociation(groups: Groups) -> ArrayAttr[ArrayAttr[IntegerAttr]]:
+    return ArrayAttr(ArrayAttr(IntegerAttr(axis, i64) for axis in group) for group in groups)
+
+
+def _joined_type(type: TensorType[Attribute], groups: Groups) -> TensorType[Attribute]:
+    shape = type.get_shape()
+    parts = [[shape[axis] for axis in group] for group in groups]
+    sizes = [DYNAMIC_INDEX if DYNAMIC_INDEX in part else prod(part) for part in parts]
+    return TensorType(type.element_type, sizes)

@@ -1,0 +1,201 @@
+"""Follows sizes from op to op, so that those known to agree need no check and no gather."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX, i64
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from narrowcast.dialects.arrays import constant_array
+from narrowcast.dialects.scalar.base import letter_of
+from narrowcast.dialects.scalar.sizes import padded
+from narrowcast.dialects.shapes import shape_of
+from narrowcast.errors import OperationError
+from narrowcast.lowering.builder import INDEX, Expr
+from narrowcast.lowering.indices import constant_of
+from narrowcast.lowering.to_linalg.scalar.extents import (
+    Condition,
+    choose,
+    either,
+    equal,
+    stated,
+)
+from narrowcast.lowering.to_linalg.scalar.numbers import width_of
+from narrowcast.lowering.to_linalg.tensors import Extent, Index, Tensor, TensorBuilder, loop_names
+
+_Axis = tuple[SSAValue, int]
+
+_LARGEST_INDEX = 2**63 - 1
+
+
+class ScalarBuilder(TensorBuilder):
+    """Lowers one op after another, in the order of the text. Integers keep their signedness."""
+
+    def __init__(self, first: Operation) -> None:
+        super().__init__(InsertPoint.before(first))
+        self.op = first
+        self.lowered: dict[SSAValue, Tensor] = {}
+        self.contents: dict[SSAValue, Sequence[Extent]] = {}
+        """The sizes that a result of `shape_of` holds."""
+        self._sizes: dict[_Axis, Extent] = {}
+        self._joined: dict[SSAValue, frozenset[SSAValue]] = {}
+
+    def move_to(self, op: Operation) -> None:
+        self.op, self.point, self.location = op, InsertPoint.before(op), op.location
+
+    def check(self, condition: Condition, cause: str) -> None:
+        if isinstance(condition, Expr):
+            self.require(condition, f"{self.op.name}: {cause}")
+        elif not condition:
+            raise OperationError(self.op, f"{self.op.name}: {cause}")
+
+    def operand(self, value: SSAValue) -> Tensor:
+        if value in self.lowered:
+            return self.lowered[value]
+        return self.shaped(value, [self._size((value, k)) for k in range(len(shape_of(value)))])
+
+    def _size(self, axis: _Axis) -> Extent:
+        chain = [axis]
+        while (size := self._known_size(chain[-1])) is None:
+            if (source := _same_size(*chain[-1])) is None:
+                size = self._measure(*chain[-1])
+                break
+            chain.append(source)
+        self._sizes.update(dict.fromkeys(chain, size))
+        return size
+
+    def _known_size(self, axis: _Axis) -> Extent | None:
+        value, position = axis
+        if value in self.lowered:
+            return self.lowered[value].shape[position]
+        size = shape_of(value)[position]
+        return self._sizes.get(axis) if size == DYNAMIC_INDEX else size
+
+    def _measure(self, value: SSAValue, axis: int) -> Expr:
+        """The `tensor.dim` follows the definition, so that it serves every use."""
+        at = value.owner
+        point = InsertPoint.at_start(at) if isinstance(at, Block) else InsertPoint.after(at)
+        return self.expr(TensorBuilder(point, self.location).dim(value, axis))
+
+    def integers(self, value: SSAValue) -> Sequence[Extent]:
+        """The elements of a short tensor of rank 0 or 1."""
+        if (array := constant_array(value)) is not None:
+            return [min(number, _LARGEST_INDEX) for number in array.ravel().tolist()]
+        source = self.operand(value)
+        shape = stated(source.shape)
+        self.check(DYNAMIC_INDEX not in shape, "the length of the target must be static")
+        points = [[k] for k in range(shape[0])] if shape else [[]]
+        return [_as_index(self.element_at(source, point)) for point in points]
+
+    def element_at(self, source: Tensor, point: Sequence[Extent]) -> Expr:
+        return self.emit(tensor.ExtractOp(source.value, self.values(point), source.element))
+
+    def common_shape(self, tensors: Sequence[Tensor]) -> list[Extent]:
+        """What the tensors broadcast to."""
+        rank = max(len(t.shape) for t in tensors)
+        shapes = [padded(t.shape, rank) for t in tensors]
+        return [reduce(self._join, sizes) for sizes in zip(*shapes)]
+
+    def _join(self, a: Extent, b: Extent) -> Extent:
+        if self.covers(a, b):
+            return a
+        if self.covers(b, a):
+            return b
+        if isinstance(b, int):
+            a, b = b, a
+        is_one = equal(a, 1)
+        self.check(either(is_one, self.stretches(b, a)), "the shapes do not broadcast")
+        size = choose(is_one, lambda: b, lambda: a)
+        if isinstance(size, Expr):
+            self._joined[size.value] = self._parts(a) | self._parts(b)
+        return size
+
+    def _parts(self, size: Extent) -> frozenset[SSAValue]:
+        """The dynamic sizes of which this one is the broadcast."""
+        assert isinstance(size, Expr)
+        return self._joined.get(size.value, frozenset([size.value]))
+
+    def covers(self, whole: Extent, size: Extent) -> bool:
+        """Whether `size` is known to be 1 or `whole`."""
+        if isinstance(size, int) or isinstance(whole, int):
+            return size in (1, whole)
+        return self._parts(size) <= self._parts(whole)
+
+    def stretches(self, size: Extent, to: Extent) -> Condition:
+        return self.covers(to, size) or either(equal(size, to), equal(size, 1))
+
+    def generate(
+        self,
+        shape: Sequence[Extent],
+        element: Attribute,
+        inputs: Sequence[Tensor],
+        body: Callable[..., Expr],
+    ) -> Tensor:
+        """`body(*elements)` at each point. The inputs are known to broadcast to `shape`."""
+        loops = loop_names(len(shape))
+        distinct = {t.value: t for t in inputs}
+        reads = {value: self._stretched(t, shape) for value, t in distinct.items()}
+        output = self.empty(shape, element)
+
+        def point(_: Expr) -> list[Expr]:
+            return [body(*(self.read(*reads[t.value]) for t in inputs))]
+
+        return self.update(loops, [(output, loops)], point)[0]
+
+    def _stretched(self, source: Tensor, shape: Sequence[Extent]) -> tuple[Tensor, Index]:
+        """How a generic over `shape` reads a tensor."""
+        extra = len(shape) - len(source.shape)
+        wanted = [1 if size == 1 else to for size, to in zip(source.shape, shape[extra:])]
+        doubtful = [to != 1 and not self.covers(size, to) for size, to in zip(source.shape, wanted)]
+        if any(doubtful):
+            source = self._gathered(source, wanted, doubtful)
+        loops = loop_names(len(shape))[extra:]
+        index = ["0" if size == 1 != to else k for k, size, to in zip(loops, wanted, shape[extra:])]
+        return self.shaped(source.value, wanted), index
+
+    def _gathered(self, source: Tensor, shape: Sequence[Extent], doubtful: list[bool]) -> Tensor:
+        """No indexing map can say that an axis is read at 0 if its size turns out to be 1."""
+        steps = [
+            choose(equal(size, 1), lambda: 0, lambda: 1) if is_doubtful else None
+            for size, is_doubtful in zip(source.shape, doubtful)
+        ]
+
+        def element() -> Expr:
+            point = [self.emit(linalg.IndexOp(axis)) for axis in range(len(shape))]
+            return self.element_at(source, [k * s if s else k for k, s in zip(point, steps)])
+
+        return self.generate(shape, source.element, [], element)
+
+
+def _as_index(number: Expr) -> Expr:
+    if letter_of(number.type) == "u":
+        wide = number if width_of(number) == 64 else number.convert(arith.ExtUIOp, i64)
+        number = wide.apply(arith.MinUIOp, _LARGEST_INDEX)
+    return number.convert(arith.IndexCastOp, INDEX)
+
+
+def _same_size(value: SSAValue, axis: int) -> _Axis | None:
+    """An axis of an earlier tensor that this one equals, by the meaning of another dialect's op."""
+    if not isinstance(value, OpResult):
+        return None
+    op = value.op
+    if isinstance(op, tensor.EmptyOp):
+        return _measured(op.dynamic_sizes[shape_of(value)[:axis].count(DYNAMIC_INDEX)])
+    if isinstance(op, linalg.GenericOp):
+        return op.outputs[value.index], axis
+    if op.dialect_name() == "amp":
+        return op.operands[value.index], axis
+    if op.dialect_name() in ("arith", "math") or isinstance(op, tensor.CastOp):
+        return op.operands[-1], axis
+    return None
+
+
+def _measured(size: SSAValue) -> _Axis | None:
+    if isinstance(op := size.owner, tensor.DimOp):
+        axis = constant_of(op.index)
+        if axis is not None and 0 <= axis < len(shape_of(op.source)):
+            return op.source, axis
+    return None

@@ -1,0 +1,88 @@
+"""Arithmetic on sizes and positions that stays in Python while they are static."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from math import prod
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+
+from narrowcast.lowering.builder import Expr
+from narrowcast.lowering.to_linalg.tensors import Extent
+
+Condition: TypeAlias = bool | Expr
+
+
+def stated(shape: Iterable[Extent]) -> tuple[int, ...]:
+    """A shape as a type has it."""
+    return tuple(size if isinstance(size, int) else DYNAMIC_INDEX for size in shape)
+
+
+def identical(a: Extent, b: Extent) -> bool:
+    return a.value is b.value if isinstance(a, Expr) and isinstance(b, Expr) else a == b
+
+
+def equal(a: Extent, b: Extent) -> Condition:
+    if identical(a, b):
+        return True
+    if isinstance(a, Expr):
+        return a.compare("eq", b)
+    return b.compare("eq", a) if isinstance(b, Expr) else False
+
+
+def either(a: Condition, b: Condition) -> Condition:
+    if isinstance(a, bool):
+        return a or b
+    return (b or a) if isinstance(b, bool) else a | b
+
+
+def both(a: Condition, b: Condition) -> Condition:
+    if isinstance(a, bool):
+        return a and b
+    return (b and a) if isinstance(b, bool) else a & b
+
+
+def negated(a: Condition) -> Condition:
+    return not a if isinstance(a, bool) else a ^ 1
+
+
+def choose(condition: Condition, then: Callable[[], Extent], other: Callable[[], Extent]) -> Extent:
+    if isinstance(condition, bool):
+        return then() if condition else other()
+    return condition.select(then(), other())
+
+
+def least(a: Extent, b: Extent) -> Extent:
+    if isinstance(a, Expr):
+        return a.min(b)
+    return b.min(a) if isinstance(b, Expr) else min(a, b)
+
+
+def greatest(a: Extent, b: Extent) -> Extent:
+    if isinstance(a, Expr):
+        return a.max(b)
+    return b.max(a) if isinstance(b, Expr) else max(a, b)
+
+
+def quotient(a: Extent, b: Extent) -> Extent:
+    """Of a number that is not negative, and a positive one."""
+    if b == 1:
+        return a
+    return b.like(a) // b if isinstance(b, Expr) else a // b
+
+
+def product(sizes: Iterable[Extent]) -> Extent:
+    sizes = list(sizes)
+    static = prod(size for size in sizes if isinstance(size, int))
+    dynamic = [size for size in sizes if isinstance(size, Expr)]
+    if not dynamic or static == 0:
+        return static
+    whole = reduce(Expr.__mul__, dynamic)
+    return whole if static == 1 else whole * static
+
+
+def same_volume(a: Sequence[Extent], b: Sequence[Extent]) -> Condition:
+    dynamic = [Counter(size.value for size in shape if isinstance(size, Expr)) for shape in (a, b)]
+    static = [prod(size for size in shape if isinstance(size, int)) for shape in (a, b)]
+    return (dynamic[0] == dynamic[1] and static[0] == static[1]) or equal(product(a), product(b))
