@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import combinations
+from typing import TypeAlias
 
 from xdsl.dialects.builtin import IntegerType, UnitAttr, bf16, f16, f32, f64
 from xdsl.ir import Attribute, Dialect, SSAValue
@@ -33,6 +34,8 @@ from narrowcast.dialects.inference import (
 
 # The dtypes that the casts convert.
 CASTABLE: tuple[Attribute, ...] = (f16, bf16, f32)
+
+_Pair: TypeAlias = tuple[SSAValue, SSAValue]
 
 
 def common_dtype(dtypes: Collection[Attribute], narrow: bool = False) -> Attribute:
@@ -161,8 +164,8 @@ class MulticastOp(InferringOp):
         return [fact for pair in zip(self.inputs, self.outputs) for fact in same_shape(*pair)]
 
     def _implied_dtypes(self) -> Implied:
-        cast: list[tuple[SSAValue, SSAValue]] = []
-        undecided = 0
+        cast: list[_Pair] = []
+        undecided: list[_Pair] = []
         for input, output in zip(self.inputs, self.outputs):
             old, new = Known.of(input).dtype, Known.of(output).dtype
             if _passes(old):
@@ -170,25 +173,29 @@ class MulticastOp(InferringOp):
             elif old is None and _passes(new):
                 yield input, Known(new)
             elif old is None and new is None:
-                undecided += 1
+                undecided.append((input, output))
             else:
                 cast.append((input, output))
         if cast:
             yield from self._implied_floats(cast, undecided)
 
-    def _implied_floats(self, cast: Sequence[tuple[SSAValue, SSAValue]], undecided: int) -> Implied:
-        """`cast` has the pairs that are surely cast, and `undecided` counts those that may be."""
+    def _implied_floats(self, cast: list[_Pair], undecided: list[_Pair]) -> Implied:
+        """`cast` has the pairs that are surely cast, and `undecided` those that may be."""
         given = _castable(Known.of(input).dtype for input, _ in cast)
         missing = [input for input, _ in cast if Known.of(input).dtype is None]
         # Each set of dtypes that the unknown operands could bring, and what it would lead to.
+        most = min(len(missing) + len(undecided), len(CASTABLE))
         outcomes = {
             brought: common_dtype({*given, *brought}, self.cast_narrow is not None)
-            for count in range(bool(missing), min(len(missing) + undecided, len(CASTABLE)) + 1)
+            for count in range(bool(missing), most + 1)
             for brought in combinations(CASTABLE, count)
         }
         stated = (Known.of(output).dtype for _, output in cast)
         wanted = next((dtype for dtype in stated if dtype in outcomes.values()), None)
         outcomes = {key: dtype for key, dtype in outcomes.items() if wanted in (None, dtype)}
+        if most == 1 and not missing and () not in outcomes:
+            # Only the one undecided operand can account for the results, so it is cast too.
+            cast, missing = cast + undecided, [undecided[0][0]]
         if len(commons := set(outcomes.values())) == 1:
             yield from [(output, Known(next(iter(commons)))) for _, output in cast]
         elif any(Known.of(output).dtype is not None for _, output in cast):

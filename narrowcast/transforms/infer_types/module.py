@@ -92,8 +92,7 @@ class Inference:
 
     def _rewrite(self) -> None:
         """Give up the sizes that a type may not state, and cast where two types must be equal."""
-        stated = {value: type for value, type, _ in reversed(self.solver.changes)}
-        self.solver.changes.clear()
+        stated = self.solver.keep()
         wanted: dict[Slot, Attribute] = {}
         final: dict[SSAValue, Attribute] = {}
         for op in self._ops:

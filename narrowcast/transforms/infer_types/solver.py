@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from heapq import heappop, heappush
-from itertools import count
+from itertools import count, islice
 from typing import cast
 
 from xdsl.dialects.builtin import TensorType
@@ -14,6 +14,8 @@ from narrowcast.dialects.inference import UNKNOWN, Known, is_tensor, requirement
 from narrowcast.dialects.value_names import written_name
 from narrowcast.errors import OperationError, place_of
 from narrowcast.transforms.infer_types.rules import Fact, Rule
+
+_MAX_NOTES = 4
 
 
 def set_type(value: SSAValue, type: Attribute) -> None:
@@ -48,8 +50,9 @@ class Solver:
     """A type changes at most once for each axis, and twice more; only then do its rules run."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self.changes: list[tuple[SSAValue, Attribute, Operation]] = []
-        """In order, each value that changed, the type it had and the op that changed it."""
+        self.changes: list[SSAValue] = []
+        # For each change to a value, the type that it had and the op that changed it.
+        self._history: dict[SSAValue, list[tuple[Attribute, Operation]]] = defaultdict(list)
         self._rules_on: dict[SSAValue, list[Rule]] = defaultdict(list)
         self._queue: list[tuple[int, int, Rule]] = []
         self._queued: set[Rule] = set()
@@ -84,19 +87,31 @@ class Solver:
 
     def undo(self, mark: int = 0) -> None:
         while len(self.changes) > mark:
-            set_type(*self.changes.pop()[:2])
+            value = self.changes.pop()
+            set_type(value, self._history[value].pop()[0])
         self._queue.clear()
         self._queued.clear()
 
+    def keep(self) -> dict[SSAValue, Attribute]:
+        """Make the changes final, and return the types that those values had at first."""
+        stated = {value: self._history[value][0][0] for value in self.changes}
+        self.changes.clear()
+        self._history.clear()
+        return stated
+
     def refusal(self, op: Operation, error: VerifyException) -> OperationError:
         """The op's own complaint, and where the types that it saw came from."""
-        origins = {value: by for value, _, by in self.changes if by is not op}
-        notes = [
+        return OperationError(op, f"{op.name}: {error}{self._notes(op, Known())}")
+
+    def _notes(self, op: Operation, fitting: Known) -> str:
+        """On a few of the op's values that other ops have changed and that fit `fitting`."""
+        notes = (
             f"; {name_of(value)} is {value.type} because of {by.name} at {place_of(by)}"
             for value in dict.fromkeys((*op.operands, *op.results))
-            if (by := origins.get(value))
-        ]
-        return OperationError(op, f"{op.name}: {error}{''.join(notes)}")
+            if Known.of(value).merged(fitting) is not None
+            for by in [by for _, by in self._history[value] if by is not op][-1:]
+        )
+        return "".join(islice(notes, _MAX_NOTES))
 
     def _enqueue(self, rule: Rule) -> None:
         # A rule on many values waits for the small ones, and so sees many changes at once.
@@ -108,20 +123,24 @@ class Solver:
         old = Known.of(value)
         new = old.merged(known)
         if new is None:
+            side = (
+                Known(shape=known.shape) if old.merged(Known(known.dtype)) else Known(known.dtype)
+            )
             raise OperationError(
                 op,
                 f"{op.name} needs {name_of(value)} to {requirement(known, old)}, "
-                f"but it is {value.type} {self._origin(value, known)}",
+                f"but it is {value.type} {self._origin(value, side)}{self._notes(op, side)}",
             )
         if new != old:
-            self.changes.append((value, value.type, op))
+            self.changes.append(value)
+            self._history[value].append((value.type, op))
             set_type(value, refined(value.type, new))
             for rule in self._rules_on.get(value, ()):
                 self._enqueue(rule)
 
     def _origin(self, value: SSAValue, refused: Known) -> str:
         """Since when the value's type has contradicted `refused`."""
-        for changed, before, op in reversed(self.changes):
-            if changed is value and Known.of(before).merged(refused) is not None:
+        for before, op in reversed(self._history[value]):
+            if Known.of(before).merged(refused) is not None:
                 return f"because of {op.name} at {place_of(op)}"
         return f"as stated at {place_of(_definer(value))}"
