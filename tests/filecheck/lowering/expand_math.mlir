@@ -1,0 +1,50 @@
+// RUN: narrowcast-opt %s -p expand-math | filecheck %s
+// RUN: narrowcast-opt %s -p 'expand-math{fma=false}' | filecheck %s --check-prefix=PLAIN
+
+func.func @functions(%x: vector<8xf32>) -> vector<8xf32> {
+  %a = math.tanh %x : vector<8xf32>
+  %b = math.exp %a : vector<8xf32>
+  %c = math.log %b : vector<8xf32>
+  %d = math.erf %c : vector<8xf32>
+  %e = math.rsqrt %d : vector<8xf32>
+  return %e : vector<8xf32>
+}
+
+// CHECK-LABEL: func.func @functions
+// CHECK-NOT:   math.{{tanh|exp|log|erf|rsqrt}}
+// CHECK:       %[[ROOT:.*]] = math.sqrt
+// CHECK:       arith.divf %{{.*}}, %[[ROOT]]
+// PLAIN-NOT:   math.fma
+
+func.func @double(%x: f64) -> f64 {
+  %y = math.tanh %x : f64
+  return %y : f64
+}
+
+// The approximations are only good enough for f32.
+// CHECK-LABEL: func.func @double
+// CHECK-NEXT:  %y = math.tanh %x : f64
+
+func.func @contraction(%a: f32, %b: f32, %c: f32) -> (f32, f32) {
+  %loose = arith.mulf %a, %b fastmath<contract> : f32
+  %fused = arith.addf %loose, %c fastmath<contract> : f32
+  %strict = arith.mulf %a, %c : f32
+  %apart = arith.addf %strict, %b fastmath<contract> : f32
+  return %fused, %apart : f32, f32
+}
+
+// Both the product and the sum must allow it.
+// CHECK-LABEL: func.func @contraction
+// CHECK-NEXT:  math.fma %a, %b, %c
+// CHECK-NEXT:  %strict = arith.mulf
+// CHECK-NEXT:  %apart = arith.addf
+// PLAIN:       %fused = arith.addf %loose, %c
+
+func.func @division(%a: i32, %b: i32) -> i32 {
+  %floor = arith.floordivsi %a, %b : i32
+  return %floor : i32
+}
+
+// CHECK-LABEL: func.func @division
+// CHECK:       %[[QUOTIENT:.*]] = arith.divsi %a, %b
+// CHECK:       arith.select %{{.*}}, %{{.*}}, %[[QUOTIENT]]

@@ -1,0 +1,24 @@
+// RUN: narrowcast-opt %s -p convert-to-nests,simplify,bufferize,join-loops | filecheck %s
+
+func.func @dense(%x: tensor<5x3xf32>) -> tensor<5x3xf32> {
+  %y = arith.negf %x : tensor<5x3xf32>
+  return %y : tensor<5x3xf32>
+}
+
+// CHECK-LABEL: func.func @dense
+// CHECK-DAG:   %[[ALL:.*]] = arith.constant 15 : index
+// CHECK-DAG:   %[[ONE:.*]] = arith.constant 1 : index
+// CHECK:       machine.nest[%[[ONE]], %[[ALL]]]
+// CHECK-NEXT:  (%{{[^:]*}}: index, %[[I:[^:]*]]: index):
+// CHECK-NEXT:    machine.read %x[%[[I]] :
+
+func.func @gaps(%x: tensor<5x4xf32>) -> tensor<5x3xf32> {
+  %part = tensor.extract_slice %x[0, 0] [5, 3] [1, 1] : tensor<5x4xf32> to tensor<5x3xf32>
+  %y = arith.negf %part : tensor<5x3xf32>
+  return %y : tensor<5x3xf32>
+}
+
+// CHECK-LABEL: func.func @gaps
+// CHECK-DAG:   %[[ROWS:.*]] = arith.constant 5 : index
+// CHECK-DAG:   %[[COLUMNS:.*]] = arith.constant 3 : index
+// CHECK:       machine.nest[%[[ROWS]], %[[COLUMNS]]]
