@@ -15,6 +15,7 @@ from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects.arrays import dtype_of
 from narrowcast.dialects.inference import Known, is_settled
+from narrowcast.dialects.value_names import written_name
 from narrowcast.errors import Error, OperationError
 from narrowcast.remarks import remark
 from narrowcast.transforms.introduce_jitter_keys import Keys, block_of
@@ -124,7 +125,8 @@ def _rewire(values: Sequence[SSAValue], jitter: Callable[[SSAValue], SSAValue]) 
     for value in values:
         if uses := list(value.uses):
             jittered = jitter(value)
-            jittered.name_hint = f"{value.name_hint}_jittered" if value.name_hint else "jittered"
+            stem = (written_name(value) or value.name_hint or "").replace("#", "_")
+            jittered.name_hint = f"{stem}_jittered" if value.name_hint else "jittered"
             for use in uses:
                 use.operation.operands[use.index] = jittered
 

@@ -1,0 +1,29 @@
+"""Runs `introduce-jitter` on text, for tests."""
+
+from support.compiled import assert_same_bits
+from xdsl.context import Context
+
+import narrowcast
+from narrowcast.frontends.mlir import parse, verify
+from narrowcast.transforms.introduce_jitter import IntroduceJitterPass
+
+
+def jittered(source, names, **options):
+    """A copy of a module, or the module in some text, after the pass."""
+    module = parse(source) if isinstance(source, str) else source.clone()
+    IntroduceJitterPass(names, **options).apply(Context(), module)
+    verify(module)
+    return module
+
+
+def both_ways(module, **options):
+    """A function that runs compiled code, and requires the same bits of the reference."""
+    compiled = narrowcast.compile(module, **options)
+    reference = narrowcast.reference(module, entry=options.get("entry"))
+
+    def call(*args, **kwargs):
+        results = compiled(*args, **kwargs)
+        assert_same_bits(results, reference(*args, **kwargs))
+        return results
+
+    return call
