@@ -57,7 +57,8 @@ def test_jitter_before_a_narrow_matmul_reaches_the_result(precision):
     eye = np.eye(8, dtype=np.float32)
     (product,) = program(eye + 1, eye, 0 * eye, seed=1)
     errors = product / (eye + 1) - 1
-    assert len(np.unique(errors)) > 56 and np.abs(errors).max() < 2**-11
+    assert len(np.unique(errors)) > 56
+    assert np.abs(errors).max() < 2**-11
 
 
 @pytest.mark.parametrize(

@@ -268,7 +268,8 @@ def test_scalars_and_rank_zero_tensors_of_every_type_move():
     program = both_ways(jittered(identity(*types), "*", seed_argument="seed"))
     inputs = [np.array(1.5, dtype) for dtype in DTYPES.values() for _ in range(2)]
     results = np.array([list(map(float, program(*inputs, seed))) for seed in range(64)])
-    assert (results.min(0) < 1.5).all() and (results.max(0) > 1.5).all()
+    assert (results.min(0) < 1.5).all()
+    assert (results.max(0) > 1.5).all()
 
 
 @needs_upstream
