@@ -78,7 +78,7 @@ class Parameter:
         return np.require(array, self.dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
     def _as_array(self, value: object) -> Array:
-        if np.any(getattr(value, "mask", False) if isinstance(value, np.ndarray) else False):
+        if np.ma.is_masked(value):
             raise self._fault("has masked elements; fill them first")
         # A Python number has no dtype of its own, so it takes ours if it is of the same kind.
         numbers = {"b": (bool,), "i": (int,), "u": (int,)}.get(self.dtype.kind, (int, float))

@@ -23,10 +23,10 @@ CLOSE = 0.03
 
 
 def quantized(path):
-    """The module with every layer in int8, however small."""
+    """The module with every layer in int8."""
     module = narrowcast.load(path)
     layers = [op.name for op in module.walk()].count("rnn.layer")
-    QuantConvertPass(min_weights=0).apply(new_context(), module)
+    QuantConvertPass().apply(new_context(), module)
     names = [op.name for op in module.walk()]
     assert names.count("quant.layer") == layers > 0
     assert "rnn.layer" not in names

@@ -24,7 +24,9 @@ def program(arguments, result, body):
 def test_same_bits_as_upstream(name):
     module = read(Path(__file__).parent / "data" / "reference" / f"{name}.mlir")
     rng = np.random.default_rng(0)
-    inputs = rng.standard_normal((4, 6), np.float32), rng.integers(0, 200, (4, 6), np.int32)
+    # Sixteenths add up exactly, so the order of a sum, which linalg leaves open, does not matter.
+    sixteenths = np.round(rng.standard_normal((4, 6), np.float32) * 16) / 16
+    inputs = sixteenths, rng.integers(0, 200, (4, 6), np.int32)
     expected = run_upstream(module, inputs, [BUFFERIZE + " allow-return-allocs-from-loops"])
     for array in inputs:
         array.flags.writeable = False

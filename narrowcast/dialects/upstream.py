@@ -7,9 +7,11 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
-from xdsl.ir import SSAValue
+from xdsl.ir import Region, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.utils.hints import isa
+
+from narrowcast.dialects.named_bodies import named_body
 
 T = TypeVar("T")
 SliceOp: TypeAlias = tensor.ExtractSliceOp | tensor.InsertSliceOp
@@ -42,6 +44,13 @@ def kept_axes(op: SliceOp) -> list[int]:
 def axis_groups(op: RegroupOp) -> list[list[int]]:
     """For each axis of the collapsed tensor, its axes in the expanded one."""
     return [[axis.value.data for axis in group] for group in op.reassociation]
+
+
+def scalar_body(op: LoopNestOp) -> Region:
+    """What the op computes for each element. A pooling that xDSL built has the wrong body."""
+    if isinstance(op, linalg.PoolingNchwMaxOp):
+        return named_body(op.name, op.body.block.arg_types)
+    return op.regions[0]
 
 
 def indexing_maps(op: LoopNestOp) -> list[AffineMap]:

@@ -31,9 +31,9 @@ from narrowcast.lowering.nests import (
 from narrowcast.lowering.shapes import is_tensor
 from narrowcast.lowering.simplify import simplify
 from narrowcast.lowering.tensors import cast
-from narrowcast.reference.interpreter import Interpreter, Values, integers, meaning
-from narrowcast.reference.linalg import _fold as fold_terms
-from narrowcast.reference.tensor import _element as element_at
+from narrowcast.reference.interpreter import Interpreter, Values, dtype_in, integers, meaning
+from narrowcast.reference.linalg import as_total, fold_terms
+from narrowcast.reference.tensor import element_at
 
 # Folding is skipped where it would take more work or room than this many elements per element of
 # its inputs, give or take a small allowance. That still covers the padding of packed weights.
@@ -141,7 +141,7 @@ def _reduce(interpreter: Interpreter, op: machine.ReduceOp, operands: Values) ->
             np.shape(terms), np.shape(start), (*integers(sizes), *[1] * rank)
         )
         in_order = np.broadcast_to(terms, shape).reshape(-1, *shape[len(sizes) :])
-        totals.append(fold_terms(interpreter, combiner, start, in_order))
+        totals.append(as_total(fold_terms(interpreter, combiner, start, in_order), dtype_in(term)))
     return tuple(totals)
 
 

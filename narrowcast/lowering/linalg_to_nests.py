@@ -18,7 +18,7 @@ from xdsl.ir.affine import (
 )
 
 from narrowcast.dialects import machine
-from narrowcast.dialects.upstream import LoopNestOp, indexing_maps
+from narrowcast.dialects.upstream import LoopNestOp, indexing_maps, scalar_body
 from narrowcast.errors import OperationError
 from narrowcast.lowering.builder import Builder, Expr, Operand
 from narrowcast.lowering.float_sums import sum_halves_in_f32
@@ -134,7 +134,7 @@ class _Loops:
         return read(self.builder, operand, self.indices(number, point))
 
     def body(self, point: Sequence[Expr], outputs: Sequence[Expr]) -> list[SSAValue]:
-        block = self.op.regions[0].block
+        block = scalar_body(self.op).block
         inputs = [self.element(number, point) for number in range(self.first_output)]
         values: ValueMap = dict(zip(block.args, self.builder.values([*inputs, *outputs])))
         *ops, terminator = block.ops

@@ -1,13 +1,13 @@
 """The `linalg` dialect: every op is a nest of loops around a scalar body.
 
 A loop whose index picks a different element of every result runs all at once, as lanes. The other
-loops run in order, so that a float sum is rounded as plain loops would round it.
+loops run in order, unless they are a plain reduction. Its order is left open, so a float sum or
+product is worked out in f64 and rounded once.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import repeat
 from typing import Any
 
@@ -16,19 +16,20 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import MemRefType
 from xdsl.dialects.linalg import Linalg
 from xdsl.dialects.linalg import ops as linalg
-from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.ir import Block, Operation, Region
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from narrowcast.dialects.arrays import Array
+from narrowcast.dialects.upstream import LoopNestOp, indexing_maps, scalar_body
 from narrowcast.errors import Error
 from narrowcast.reference.affine import evaluate
-from narrowcast.reference.interpreter import Interpreter, Values, meaning
+from narrowcast.reference.interpreter import Interpreter, Values, dtype_in, meaning
+from narrowcast.reference.numbers import to_float
 
 # A reduction computes about this many terms at a time.
 _BLOCK_SIZE = 1 << 18
 
-_IN_ORDER: dict[type[Operation], np.ufunc] = {arith.AddfOp: np.add, arith.MulfOp: np.multiply}
+_IN_F64: dict[type[Operation], np.ufunc] = {arith.AddfOp: np.add, arith.MulfOp: np.multiply}
 _IN_ANY_ORDER = (
     *(arith.AddiOp, arith.MuliOp, arith.AndIOp, arith.OrIOp, arith.XOrIOp),
     *(arith.MinSIOp, arith.MaxSIOp, arith.MinUIOp, arith.MaxUIOp),
@@ -102,7 +103,7 @@ class _Nest:
         combiners: list[Operation] = []
         for position, accumulator in enumerate(block.args[len(self.inputs) :]):
             op = accumulator.get_user_of_unique_use()
-            if not isinstance(op, (*_IN_ORDER, *_IN_ANY_ORDER)):
+            if not isinstance(op, (*_IN_F64, *_IN_ANY_ORDER)):
                 return None
             use = op.results[0].get_unique_use()
             if use is None or use.operation is not block.last_op or use.index != position:
@@ -125,25 +126,31 @@ class _Nest:
             interpreter.values.update(zip(block.args, elements))
             interpreter.run_ops(term_ops)
             totals = [
-                _fold(interpreter, op, total, np.broadcast_to(term, [count, *self.lanes]))
+                fold_terms(interpreter, op, total, np.broadcast_to(term, [count, *self.lanes]))
                 for op, total, term in zip(combiners, totals, interpreter.read(terms))
             ]
-        self._write(origin, totals)
+        types = map(dtype_in, accumulators)
+        self._write(origin, list(map(as_total, totals, types)))
 
 
-def _fold(interpreter: Interpreter, op: Operation, total: Any, terms: Array) -> Any:
-    """Combine `total` with all of `terms` along their first axis."""
-    if ufunc := _IN_ORDER.get(type(op)):
-        if len(terms) <= terms[0].size:
-            return reduce(ufunc, terms, total)
-        first = np.broadcast_to(total, terms[:1].shape)
-        return ufunc.accumulate(np.concatenate([first, terms]))[-1]
+def fold_terms(interpreter: Interpreter, op: Operation, total: Any, terms: Array) -> Any:
+    """Combine `total` with all of `terms` along their first axis; floats may come back as f64."""
+    if ufunc := _IN_F64.get(type(op)):
+        wide = np.asarray(total, np.float64)
+        return ufunc(
+            wide, ufunc.reduce(terms.astype(np.float64), initial=-0.0 if ufunc is np.add else 1.0)
+        )
     while len(terms):
         half, odd = divmod(len(terms), 2)
         if odd:
             (total,) = interpreter.run_op(op, (total, terms[-1]))
         (terms,) = interpreter.run_op(op, (terms[:half], terms[half : 2 * half]))
     return total
+
+
+def as_total(total: Any, dtype: np.dtype[Any]) -> Any:
+    """Round what `fold_terms` gave."""
+    return total if np.asarray(total).dtype == dtype else to_float(total, dtype)
 
 
 def _loop_sizes(maps: Sequence[AffineMap], operands: Sequence[Array]) -> list[int]:
@@ -174,36 +181,15 @@ def _read(operand: Array, map: AffineMap, indices: Sequence[Array]) -> Any:
     return operand[_position(operand, map, indices)]
 
 
-def _run(
-    interpreter: Interpreter,
-    op: Operation,
-    maps: Sequence[AffineMap],
-    inputs: Values,
-    initial: Values,
-) -> Values:
+@meaning(*(op for op in Linalg.operations if issubclass(op, LoopNestOp)))
+def loop_nest(interpreter: Interpreter, op: LoopNestOp, operands: Values) -> Values:
     if any(isinstance(type, MemRefType) for type in op.operand_types):
         raise Error("the reference runs on tensors, not on memrefs")
-    outputs = tuple(np.array(output) for output in initial)
-    _Nest(interpreter, op.regions[0], maps, [np.asarray(x) for x in inputs], outputs).run()
-    return outputs[: len(op.results)]
-
-
-@meaning(*(op for op in Linalg.operations if issubclass(op, LinalgStructuredOperation)))
-def structured(interpreter: Interpreter, op: LinalgStructuredOperation, operands: Values) -> Values:
-    maps = [map.data for map in op.get_indexing_maps()]
-    return _run(interpreter, op, maps, operands[: len(op.inputs)], operands[len(op.inputs) :])
-
-
-@meaning(linalg.BroadcastOp, linalg.ReduceOp)
-def along_dimensions(
-    interpreter: Interpreter, op: linalg.BroadcastOp | linalg.ReduceOp, operands: Values
-) -> Values:
-    is_reduction = isinstance(op, linalg.ReduceOp)
-    whole = AffineMap.identity(operands[0 if is_reduction else 1].ndim)
-    dropped = op.dimensions.get_values()
-    part = whole.drop_results([axis in dropped for axis in range(whole.num_dims)])
-    maps = (whole, part) if is_reduction else (part, whole)
-    return _run(interpreter, op, maps, operands[:1], operands[1:])
+    first_output = len(operands) - len(op.results)
+    inputs = [np.asarray(operand) for operand in operands[:first_output]]
+    outputs = tuple(np.array(operand) for operand in operands[first_output:])
+    _Nest(interpreter, scalar_body(op), indexing_maps(op), inputs, outputs).run()
+    return outputs
 
 
 @meaning(linalg.IndexOp)

@@ -2,29 +2,19 @@
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
-from xdsl.utils.hints import isa
 
 from narrowcast.dialects.arrays import Array
+from narrowcast.dialects.upstream import axis_groups, kept_axes, merge, stated_shape
 from narrowcast.errors import Error
 from narrowcast.reference.in_place import writable
 from narrowcast.reference.interpreter import Interpreter, Values, dtype_in, integers, meaning
-
-
-def _merge(static: Sequence[int], dynamic: Iterator[int]) -> list[int]:
-    """A list of sizes or positions, with its dynamic entries filled in."""
-    return [next(dynamic) if entry == DYNAMIC_INDEX else entry for entry in static]
-
-
-def _stated_shape(value: SSAValue) -> tuple[int, ...]:
-    assert isa(value.type, TensorType)
-    return value.type.get_shape()
 
 
 def _zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
@@ -34,10 +24,10 @@ def _zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
 
 
 def _allocate(result: SSAValue, sizes: Values) -> Array:
-    stated = _stated_shape(result)
+    stated = stated_shape(result)
     if stated.count(DYNAMIC_INDEX) != len(sizes):
         raise Error(f"{len(sizes)} sizes do not fit the type {result.type}")
-    return _zeros(_merge(stated, iter(integers(sizes))), dtype_in(result))
+    return _zeros(merge(stated, iter(integers(sizes))), dtype_in(result))
 
 
 @meaning(tensor.EmptyOp)
@@ -54,7 +44,7 @@ def splat(interpreter: Interpreter, op: tensor.SplatOp, operands: Values) -> Val
 
 @meaning(tensor.FromElementsOp)
 def from_elements(interpreter: Interpreter, op: tensor.FromElementsOp, operands: Values) -> Values:
-    return (_reshaped(np.array(operands, dtype_in(op.result)), _stated_shape(op.result)),)
+    return (_reshaped(np.array(operands, dtype_in(op.result)), stated_shape(op.result)),)
 
 
 @meaning(tensor.CastOp)
@@ -65,7 +55,7 @@ def cast(interpreter: Interpreter, op: Operation, operands: Values) -> Values:
 @meaning(tensor.DimOp)
 def dim(interpreter: Interpreter, op: Operation, operands: Values) -> Values:
     source, axis = operands
-    return (_element(interpreter, np.array(source.shape, np.int64), (axis,)),)
+    return (element_at(interpreter, np.array(source.shape, np.int64), (axis,)),)
 
 
 def _reshaped(source: Array, shape: Sequence[int]) -> Array:
@@ -77,7 +67,7 @@ def _reshaped(source: Array, shape: Sequence[int]) -> Array:
 def _collapsed(
     shape: Sequence[int], op: tensor.CollapseShapeOp | tensor.ExpandShapeOp
 ) -> list[int]:
-    groups = [[axis.value.data for axis in group] for group in op.reassociation]
+    groups = axis_groups(op)
     if groups and sum(map(len, groups)) != len(shape):
         raise Error(f"the groups {groups} do not cover the shape {list(shape)}")
     return [math.prod(shape[axis] for axis in group) for group in groups]
@@ -91,7 +81,7 @@ def collapse(interpreter: Interpreter, op: tensor.CollapseShapeOp, operands: Val
 @meaning(tensor.ExpandShapeOp)
 def expand(interpreter: Interpreter, op: tensor.ExpandShapeOp, operands: Values) -> Values:
     source = operands[0]
-    shape = _merge(op.static_output_shape.get_values(), iter(integers(operands[1:])))
+    shape = merge(op.static_output_shape.get_values(), iter(integers(operands[1:])))
     if _collapsed(shape, op) != list(source.shape):
         raise Error(f"cannot expand {list(source.shape)} to {shape}")
     return (_reshaped(source, shape),)
@@ -113,8 +103,8 @@ def concatenate(interpreter: Interpreter, op: tensor.ConcatOp, operands: Values)
 @meaning(tensor.PadOp)
 def pad(interpreter: Interpreter, op: tensor.PadOp, operands: Values) -> Values:
     source, dynamic = operands[0], iter(integers(operands[1:]))
-    low = _merge(op.static_low.get_values(), dynamic)
-    high = _merge(op.static_high.get_values(), dynamic)
+    low = merge(op.static_low.get_values(), dynamic)
+    high = merge(op.static_high.get_values(), dynamic)
     if min(low + high, default=0) < 0:
         raise Error(f"the padding {low}, {high} must not be negative")
     result = _zeros([sum(parts) for parts in zip(low, source.shape, high)], source.dtype)
@@ -127,7 +117,7 @@ def _window(op: tensor.ExtractSliceOp | tensor.InsertSliceOp, whole: Array, rest
     """A view of the part of `whole` that the op selects."""
     dynamic = iter(integers(rest))
     offsets, sizes, strides = (
-        _merge(static.get_values(), dynamic)
+        merge(static.get_values(), dynamic)
         for static in (op.static_offsets, op.static_sizes, op.static_strides)
     )
     fault = Error(
@@ -148,34 +138,24 @@ def _window(op: tensor.ExtractSliceOp | tensor.InsertSliceOp, whole: Array, rest
     return whole[(*slices, ...)]
 
 
-def _kept_axes(op: tensor.ExtractSliceOp | tensor.InsertSliceOp, part: SSAValue) -> list[int]:
-    """The axes of a slice that `part` has; it may drop those of static size 1."""
-    stated, sizes = _stated_shape(part), op.static_sizes.get_values()
-    kept: list[int] = []
-    for axis, size in enumerate(sizes):
-        if size != 1 or len(stated) == len(sizes) or stated[len(kept) : len(kept) + 1] == (1,):
-            kept.append(axis)
-    return kept
-
-
 @meaning(tensor.ExtractSliceOp)
 def extract_slice(interpreter: Interpreter, op: tensor.ExtractSliceOp, operands: Values) -> Values:
     window = _window(op, np.asarray(operands[0]), operands[1:])
     # A copy, because a loop may go on to change the source in place.
-    return (window.reshape([window.shape[axis] for axis in _kept_axes(op, op.result)]).copy(),)
+    return (window.reshape([window.shape[axis] for axis in kept_axes(op)]).copy(),)
 
 
 @meaning(tensor.InsertSliceOp)
 def insert_slice(interpreter: Interpreter, op: tensor.InsertSliceOp, operands: Values) -> Values:
     part, result = operands[0], writable(op, op.dest, operands[1])
     window = _window(op, result, operands[2:])
-    if list(part.shape) != [window.shape[axis] for axis in _kept_axes(op, op.source)]:
+    if list(part.shape) != [window.shape[axis] for axis in kept_axes(op)]:
         raise Error(f"a tensor of shape {list(part.shape)} does not fill {list(window.shape)}")
     window[...] = part.reshape(window.shape)
     return (result,)
 
 
-def _element(interpreter: Interpreter, source: Array, indices: Values) -> Any:
+def element_at(interpreter: Interpreter, source: Array, indices: Values) -> Any:
     if len(indices) != source.ndim:
         raise Error(f"{len(indices)} indices do not fit the shape {list(source.shape)}")
     for axis, (index, extent) in enumerate(zip(indices, source.shape)):
@@ -189,12 +169,12 @@ def _element(interpreter: Interpreter, source: Array, indices: Values) -> Any:
 
 @meaning(tensor.ExtractOp)
 def extract(interpreter: Interpreter, op: Operation, operands: Values) -> Values:
-    return (_element(interpreter, np.asarray(operands[0]), operands[1:]),)
+    return (element_at(interpreter, np.asarray(operands[0]), operands[1:]),)
 
 
 @meaning(tensor.InsertOp)
 def insert(interpreter: Interpreter, op: tensor.InsertOp, operands: Values) -> Values:
     result = writable(op, op.dest, operands[1])
-    _element(interpreter, result, operands[2:])  # For its check of the indices.
+    element_at(interpreter, result, operands[2:])  # For its check of the indices.
     result[tuple(integers(operands[2:]))] = operands[0]
     return (result,)

@@ -12,7 +12,6 @@ from xdsl.rewriter import InsertPoint
 from narrowcast.dialects import quant, rnn
 from narrowcast.dialects.activations import LSTM_ACTIVATIONS
 from narrowcast.dialects.arrays import constant_array
-from narrowcast.dialects.recurrent import GATES
 from narrowcast.dialects.shapes import type_of
 from narrowcast.remarks import remark
 from narrowcast.transforms.editing import Replacement
@@ -42,14 +41,6 @@ def _obstacles(op: rnn.LstmOp | rnn.LayerOp) -> Iterator[str]:
         yield "coupled input and forget gates"
     if any(op.activations_of(index) != LSTM_ACTIVATIONS for index in range(op.form.directions)):
         yield "activations other than sigmoid, tanh and tanh"
-
-
-def _weight_count(op: rnn.LstmOp | rnn.LayerOp) -> int:
-    """The weights in one direction of the op's largest layer."""
-    if isinstance(op, rnn.LayerOp):
-        return GATES * op.hidden_size * (op.input_size + op.output_size)
-    layers = op.stack.parts(op.input_size)
-    return max(layer["input_weights"].size + layer["recurrent_weights"].size for layer in layers)
 
 
 def _convert_stack(op: rnn.LstmOp) -> None:
@@ -94,31 +85,19 @@ class QuantConvertPass(ModulePass):
 
     The data gets a scale for each step and sample, and the results stay in f32. A layer's constant
     weights become i8 constants. An op that has no int8 form stays as it is, with a remark that says
-    why. So does one with fewer than `min-weights` weights in each direction of each layer.
+    why.
     """
 
     name = "quant-convert"
-
-    min_weights: int = 0
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         infer_if_needed(op)
         quantized: dict[SSAValue, Sequence[SSAValue]] = {}
         for layer in [each for each in op.walk() if isinstance(each, rnn.LstmOp | rnn.LayerOp)]:
             require_settled(layer)
-            if reason := self._reason_to_keep(layer):
-                remark(layer, f"{layer.name} stays in float: {reason}")
+            if obstacles := "; ".join(_obstacles(layer)):
+                remark(layer, f"{layer.name} stays in float: int8 cannot take {obstacles}")
             elif isinstance(layer, rnn.LstmOp):
                 _convert_stack(layer)
             else:
                 _convert_layer(layer, quantized)
-
-    def _reason_to_keep(self, op: rnn.LstmOp | rnn.LayerOp) -> str | None:
-        if obstacles := list(_obstacles(op)):
-            return f"int8 cannot take {'; '.join(obstacles)}"
-        if (count := _weight_count(op)) < self.min_weights:
-            return (
-                f"int8 would be no faster with {count} weights in a direction "
-                f"(min-weights is {self.min_weights})"
-            )
-        return None

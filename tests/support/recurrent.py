@@ -46,7 +46,7 @@ def _transformed(module, module_pass):
 
 def converted(module):
     """A copy after `quant-convert`, however small its layers are."""
-    return _transformed(module, QuantConvertPass(min_weights=0))
+    return _transformed(module, QuantConvertPass())
 
 
 def expanded(module):

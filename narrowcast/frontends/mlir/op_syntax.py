@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from xdsl.dialects.builtin import (
-    AnyFloat,
     DenseArrayBase,
+    DenseIntOrFPElementsAttr,
     IndexType,
-    IntegerType,
     StringAttr,
+    TensorType,
     i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -48,7 +48,9 @@ def adapt(op: Operation) -> Operation:
     """The same computation without the properties that upstream has and xDSL lacks."""
     if op.name == "arith.trunci":
         op.properties.pop("overflowFlags", None)  # Only a promise, which is safe to forget.
-    elif op.name == "linalg.matmul" and _takes_unsigned(op.properties.pop("cast", None)):
+    elif op.name in ("linalg.copy", "linalg.matmul") and _takes_unsigned(
+        op.properties.pop("cast", None)
+    ):
         return _as_generic(op)
     return op
 
@@ -60,9 +62,9 @@ def _takes_unsigned(cast_function: Attribute | None) -> bool:
 
 
 def _as_generic(op: Operation) -> Operation:
-    from xdsl.dialects.linalg.ops import GenericOp, MatmulOp
+    from xdsl.dialects.linalg.ops import CopyOp, GenericOp, MatmulOp
 
-    assert isinstance(op, MatmulOp)
+    assert isinstance(op, CopyOp | MatmulOp)
     inputs, outputs = tuple(op.inputs), tuple(op.outputs)
     maps, iterators = op.get_indexing_maps(), op.get_iterator_types()
     generic = GenericOp(inputs, outputs, op.detach_region(0), maps, iterators, op.result_types)
@@ -119,67 +121,30 @@ def _parse_operands(parser: Parser, keyword: str, count: int) -> Sequence[SSAVal
     return parser.resolve_operands(names, types, start)
 
 
-def _parse_matmul(parser: Parser, kind: Any) -> Operation:
-    """xDSL takes no `indexing_maps`, and builds a body without casts for mixed types."""
+def _parse_named(parser: Parser, kind: Any) -> Operation:
+    """xDSL takes no `indexing_maps`, has no default strides, and builds bodies without casts."""
+    from narrowcast.dialects.named_bodies import named_body
+
     attributes: dict[str, Attribute] = {}
     if parser.parse_optional_keyword("indexing_maps"):
         parser.parse_punctuation("=")
         attributes["indexing_maps"] = parser.parse_attribute()
     attributes |= parser.parse_optional_attr_dict()
-    properties = {
-        key: attributes.pop(key) for key in ("indexing_maps", "cast") if key in attributes
-    }
-    inputs, outputs = _parse_operands(parser, "ins", 2), _parse_operands(parser, "outs", 1)
+    known = kind.get_irdl_definition().properties
+    properties = {key: attributes.pop(key) for key in (*known, "cast") if key in attributes}
+    for key in known.keys() & {"strides", "dilations"}:
+        properties.setdefault(key, DenseIntOrFPElementsAttr.from_list(TensorType(i64, [2]), [1]))
+    count = 1 if kind.name in ("linalg.copy", "linalg.fill") else 2
+    inputs, outputs = _parse_operands(parser, "ins", count), _parse_operands(parser, "outs", 1)
     results = [parser.parse_type()] if parser.parse_optional_punctuation("->") else []
-    body = _matmul_body(
-        _element_types([*inputs, *outputs]), _takes_unsigned(properties.get("cast"))
-    )
+    unsigned = _takes_unsigned(properties.get("cast"))
     return kind.build(
         operands=[inputs, outputs],
         result_types=[results],
         properties=properties,
         attributes=attributes,
-        regions=[body],
+        regions=[named_body(kind.name, _element_types([*inputs, *outputs]), unsigned)],
     )
-
-
-def _matmul_body(types: Sequence[Attribute], unsigned: bool) -> Region:
-    from xdsl.dialects import arith
-    from xdsl.dialects.linalg.ops import YieldOp
-
-    block = Block(arg_types=types)
-    *factors, total = block.args
-    is_float = isinstance(total.type, AnyFloat)
-    multiply, add = (arith.MulfOp, arith.AddfOp) if is_float else (arith.MuliOp, arith.AddiOp)
-    product = multiply(*(_converted(block, factor, total.type, unsigned) for factor in factors))
-    new_total = add(total, product)
-    block.add_ops([product, new_total, YieldOp(new_total)])
-    return Region(block)
-
-
-def _converted(block: Block, value: SSAValue, target: Attribute, unsigned: bool) -> Any:
-    from xdsl.dialects import arith
-
-    source = value.type
-    if source == target:
-        return value
-    if not isinstance(source, AnyFloat | IntegerType) or not isinstance(
-        target, AnyFloat | IntegerType
-    ):
-        raise ValueError(f"cannot convert {source} to {target}")
-    widens = source.bitwidth < target.bitwidth
-    kind: Any
-    match isinstance(source, AnyFloat), isinstance(target, AnyFloat):
-        case True, True:
-            kind = arith.ExtFOp if widens else arith.TruncFOp
-        case True, False:
-            kind = arith.FPToUIOp if unsigned else arith.FPToSIOp
-        case False, True:
-            kind = arith.UIToFPOp if unsigned else arith.SIToFPOp
-        case False, False:
-            kind = (arith.ExtUIOp if unsigned else arith.ExtSIOp) if widens else arith.TruncIOp
-    block.add_op(conversion := kind(value, target))
-    return conversion.results[0]
 
 
 def _parse_reduce(parser: Parser, kind: Any) -> Operation:
@@ -225,6 +190,11 @@ _PARSERS: dict[str, Callable[[Parser, type[Operation]], Operation]] = {
     "tensor.empty": _parse_empty,
     "linalg.broadcast": _parse_with_trailing_attributes,
     "linalg.transpose": _parse_with_trailing_attributes,
-    "linalg.matmul": _parse_matmul,
+    **dict.fromkeys(("linalg.copy", "linalg.fill", "linalg.matmul"), _parse_named),
+    "linalg.pooling_nchw_max": _parse_named,
+    **{
+        f"linalg.conv_2d_{layouts}": _parse_named
+        for layouts in "nchw_fchw ngchw_fgchw ngchw_gfchw nhwc_fhwc nhwc_hwcf nhwgc_gfhwc".split()
+    },
     "linalg.reduce": _parse_reduce,
 }

@@ -1,6 +1,6 @@
-// RUN: narrowcast-opt %s -p 'quant-convert{min-weights=0}' | filecheck %s
-// RUN: narrowcast-opt %s -p 'quant-convert{min-weights=0},quant-convert{min-weights=0}' | filecheck %s
-// RUN: narrowcast-opt %s -p 'quant-convert{min-weights=0}' --print-debuginfo | filecheck %s --check-prefix=PLACE
+// RUN: narrowcast-opt %s -p 'quant-convert' | filecheck %s
+// RUN: narrowcast-opt %s -p 'quant-convert,quant-convert' | filecheck %s
+// RUN: narrowcast-opt %s -p 'quant-convert' --print-debuginfo | filecheck %s --check-prefix=PLACE
 
 !x = tensor<?x?x2xf32>
 !state = tensor<1x?x1xf32>

@@ -1,6 +1,5 @@
-// RUN: narrowcast-opt %s -p 'quant-convert{min-weights=13}' 2> %t | filecheck %s --check-prefix=FLOAT
+// RUN: narrowcast-opt %s -p quant-convert 2> %t | filecheck %s --check-prefix=FLOAT
 // RUN: filecheck %s --input-file %t
-// RUN: narrowcast-opt %s -p 'quant-convert{min-weights=12}' | filecheck %s --check-prefix=LIMIT
 
 // FLOAT:     @obstacles
 // FLOAT-NOT: quant.
@@ -30,16 +29,5 @@ func.func @obstacles(%x: !x, %w: !w, %r: !r, %p: tensor<?xf32>, %h: !state, %pee
   %f:3 = rnn.layer(%x, %w, %r) <cell = "lstm", gate_order = "ifgo", clip = 1.0 : f32, coupled> : (!x, !w, !r) -> (!y, !state, !state)
   // CHECK-NEXT: remark: rnn.layer stays in float: int8 cannot take activations other than sigmoid, tanh and tanh
   %g:3 = rnn.layer(%x, %w, %r) <cell = "lstm", gate_order = "ifgo", activations = ["sigmoid", "tanh", "relu"]> : (!x, !w, !r) -> (!y, !state, !state)
-  return
-}
-
-// LIMIT-LABEL: @small
-// LIMIT:       quant.lstm
-// LIMIT:       quant.layer
-func.func @small(%x: !x, %w: !w, %r: !r, %p: tensor<?xf32>, %h: tensor<?x?x1xf32>) {
-  // CHECK-NEXT: remark: rnn.lstm stays in float: int8 would be no faster with 12 weights in a direction (min-weights is 13)
-  %a = rnn.lstm(%x, %p, %h, %h) <state_size = 1, num_layers = 2> : (!x, tensor<?xf32>, tensor<?x?x1xf32>, tensor<?x?x1xf32>) -> tensor<?x?x1xf32>
-  // CHECK-NEXT: remark: rnn.layer stays in float: int8 would be no faster with 12 weights in a direction (min-weights is 13)
-  %b:3 = rnn.layer(%x, %w, %r) <cell = "lstm", gate_order = "ifgo"> : (!x, !w, !r) -> (!y, !state, !state)
   return
 }

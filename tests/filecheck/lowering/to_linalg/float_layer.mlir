@@ -12,6 +12,9 @@ func.func @no_output(%x: tensor<2x?x3xf32>, %w: tensor<2x20x3xf32>, %r: tensor<2
 // CHECK:       arith.maxui
 // CHECK:       cf.assert %{{.*}}, "rnn.layer: lengths must be from 0 to the number of steps in data"
 // CHECK-NOT:   tensor<?x2x2x5xf32>
+// One loop takes both directions.
+// CHECK:       scf.for %[[DIRECTION:.*]] = {{.*}} -> (tensor<2x2x5xf32>) {
+// CHECK-NEXT:  tensor.extract_slice %w[%[[DIRECTION]], 0, 0]
 // With two samples a chunk is 48 steps. It is transposed, and y is not carried.
 // CHECK:       %[[CHUNK:.*]] = arith.constant 48 : index
 // CHECK-NEXT:  scf.for {{.*}} step %[[CHUNK]] {{.*}} -> (tensor<2x5xf32>, tensor<2x5xf32>) {
@@ -22,10 +25,7 @@ func.func @no_output(%x: tensor<2x?x3xf32>, %w: tensor<2x20x3xf32>, %r: tensor<2
 // CHECK:         scf.for
 // CHECK-COUNT-5:   math.tanh %{{[0-9]+}} : f32
 // CHECK:           arith.select
-// The second direction has loops of its own.
-// CHECK:       tensor.extract_slice %w[1, 0, 0]
-// CHECK-COUNT-2: scf.for
-// CHECK-NOT:   cf.assert
+// CHECK-NOT:   {{scf.for|cf.assert}}
 
 // PLACE: cf.assert {{.*}} loc("model.py":7:9)
 // PLACE: math.tanh {{.*}} loc("model.py":7:9)

@@ -16,12 +16,12 @@ func.func @main(%x: tensor<?x?x3xf32>, %w: tensor<1x20x3xi8>, %r: tensor<1x20x5x
 // CHECK:       cf.assert %{{.*}}, "quant.layer: axis 1 of initial_h must equal the batch of data"
 // CHECK-NOT:   linalg.
 // CHECK:       arith.constant 96 : index
-// CHECK:       %[[ROWS:.*]] = tensor.collapse_shape %x {{.*}} into tensor<?x3xf32>
-// CHECK-NEXT:  tensor.empty(%[[T]], %[[N]]) : tensor<?x1x?x5xf32>
 
 // What depends on the weights alone stays outside the loops; only the candidate is not halved.
-// CHECK:       arith.constant dense<[5.000000e-01, 5.000000e-01, 5.000000e-01, 1.000000e+00]>
+// CHECK:       arith.constant dense<[{{(5.000000e-01, ){15}1.000000e}}+00{{(, 1.000000e.00)+}}]>
 // CHECK:       %row_sums = linalg.generic
+// CHECK:       %[[ROWS:.*]] = tensor.collapse_shape %x {{.*}} into tensor<?x3xf32>
+// CHECK-NEXT:  tensor.empty(%[[T]], %[[N]]) : tensor<?x1x?x5xf32>
 
 // CHECK:       scf.for {{.*}} -> (tensor<?x5xf32>, tensor<?x5xf32>, tensor<?x1x?x5xf32>)
 // CHECK:         %[[CHUNK:.*]] = tensor.extract_slice %[[ROWS]]
@@ -38,7 +38,7 @@ func.func @main(%x: tensor<?x?x3xf32>, %w: tensor<1x20x3xi8>, %r: tensor<1x20x5x
 // CHECK-NEXT:      arith.extsi
 // CHECK-NEXT:      arith.muli
 // CHECK-NEXT:      arith.addi
-// CHECK:         %gx = linalg.generic {{.*}} %shift, %row_sums, %step,
+// CHECK:         %gx = linalg.generic {{.*}} %shift, %{{.*}}, %step,
 // CHECK:         tensor.expand_shape %gx {{.*}} into tensor<?x4x5xf32>
 
 // CHECK:         scf.for {{.*}} iter_args(%h = %{{.*}}, %c = %{{.*}}, %y = %{{.*}})

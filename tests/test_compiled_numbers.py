@@ -1,0 +1,180 @@
+"""Compiled arithmetic: each scalar op against the reference, and the accuracy of functions and sums."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import narrowcast
+from narrowcast.frontends.mlir import parse
+
+DTYPES = {
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "f32": np.float32,
+    "f64": np.float64,
+    "i8": np.int8,
+    "i16": np.int16,
+    "i32": np.int32,
+    "i64": np.int64,
+}
+CPUS = [None, "generic"]
+FLOATS, INTEGERS = list(DTYPES)[:4], list(DTYPES)[4:]
+
+
+def elementwise(source, lines, targets):
+    """A function of two vectors, whose results are the lines' values on the elements %a and %b."""
+    tensors = [f"tensor<?x{target}>" for target in targets]
+    names = ", ".join(f"%r{n}" for n in range(len(lines)))
+    maps = ", ".join(["affine_map<(i) -> (i)>"] * (2 + len(lines)))
+    return parse(f"""
+      func.func @main(%x: tensor<?x{source}>, %y: tensor<?x{source}>) -> ({", ".join(tensors)}) {{
+        %zero = arith.constant 0 : index
+        %n = tensor.dim %x, %zero : tensor<?x{source}>
+        {" ".join(f"%e{n} = tensor.empty(%n) : {type}" for n, type in enumerate(tensors))}
+        {names.replace("%r", "%t")} = linalg.generic
+            {{indexing_maps = [{maps}], iterator_types = ["parallel"]}}
+            ins(%x, %y : tensor<?x{source}>, tensor<?x{source}>)
+            outs({names.replace("%r", "%e")} : {", ".join(tensors)}) {{
+        ^body(%a: {source}, %b: {source}, {", ".join(f"%o{n}: {t}" for n, t in enumerate(targets))}):
+          {" ".join(f"%r{n} = {line}" for n, line in enumerate(lines))}
+          linalg.yield {names} : {", ".join(targets)}
+        }} -> ({", ".join(tensors)})
+        return {names.replace("%r", "%t")} : {", ".join(tensors)}
+      }}""")
+
+
+def samples(name, seed, count=1003):
+    """Any bit patterns, ordinary numbers, and the special ones."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(DTYPES[name])
+    patterns = np.frombuffer(rng.bytes(count * dtype.itemsize), dtype)
+    special = [0, -0.0, 1, -1, 2, 0.5, -2.5, math.inf, -math.inf, math.nan]
+    if name in INTEGERS:
+        special = [0, 1, -1, 2, np.iinfo(dtype).min, np.iinfo(dtype).max]
+    edges = np.array(special, dtype)
+    edges = np.repeat(edges, len(edges)) if seed else np.tile(edges, len(edges))
+    return np.concatenate([patterns, (rng.standard_normal(count) * 4).astype(dtype), edges])
+
+
+def ulps(found, exact):
+    """The greatest error in last places. NaNs and infinities must match exactly."""
+    with np.errstate(all="ignore"):
+        rounded, wide = exact.astype(found.dtype).astype(float), found.astype(float)
+        finite, limits = np.isfinite(rounded), ml_dtypes.finfo(found.dtype)
+        np.testing.assert_array_equal(wide[~finite], rounded[~finite])
+        exponent = np.maximum(np.frexp(rounded[finite])[1] - 1, limits.minexp)
+        exponent[rounded[finite] == 0] = limits.minexp
+        error = np.abs(wide[finite] - exact[finite].astype(float))
+        return np.max(error / np.ldexp(1.0, exponent - limits.nmant))
+
+
+def compare(source, lines, targets, cpu, x, y, allowed=0):
+    module = elementwise(source, lines, targets)
+    found, expected = narrowcast.compile(module, cpu=cpu)(x, y), narrowcast.reference(module)(x, y)
+    for line, target, one, other in zip(lines, targets, found, expected):
+        if target in FLOATS:
+            assert ulps(one, other) <= allowed, line
+        else:
+            np.testing.assert_array_equal(one, other, line)
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("name", FLOATS)
+def test_exact_float_ops(name, cpu):
+    binary = "arith.addf arith.subf arith.mulf arith.divf arith.maximumf arith.minimumf"
+    unary = (
+        "arith.negf math.absf math.ceil math.floor math.round math.roundeven math.trunc math.sqrt"
+    )
+    lines = [f"{op} %a, %b : {name}" for op in [*binary.split(), "math.copysign"]]
+    lines += [f"{op} %a : {name}" for op in unary.split()]
+    tests = [f"arith.cmpf {how}, %a, %b : {name}" for how in "oeq olt one uge uno true".split()]
+    targets = [name] * len(lines) + ["i1"] * len(tests)
+    compare(name, lines + tests, targets, cpu, samples(name, 0), samples(name, 1))
+
+
+@pytest.mark.parametrize("name", FLOATS)
+def test_float_functions(name):
+    unary = "acos acosh asin asinh atan atanh cbrt cos cosh erf exp exp2 expm1 log log10 log1p log2"
+    lines = [f"math.{op} %a : {name}" for op in f"{unary} rsqrt sin sinh tan tanh".split()]
+    lines += [f"math.{op} %a, %b : {name}" for op in ("atan2", "powf")]
+    allowed = 8 if name in ("f32", "f64") else 1
+    compare(name, lines, [name] * len(lines), None, samples(name, 0), samples(name, 1), allowed)
+
+
+@pytest.mark.parametrize("name", INTEGERS)
+def test_integer_ops(name):
+    binary = "addi subi muli andi ori xori minsi maxsi minui maxui"
+    divisions = "divsi divui remsi remui floordivsi ceildivsi ceildivui"
+    lines = [f"arith.{op} %a, %b : {name}" for op in f"{binary} {divisions}".split()]
+    lines += [f"math.{op} %a : {name}" for op in ("absi", "ctlz", "cttz", "ctpop")]
+    x, y = samples(name, 0), samples(name, 1)
+    compare(name, lines, [name] * len(lines), None, x, np.where(y == 0, 3, y))
+    small = [f"{op} %a, %b : {name}" for op in ("arith.shli", "arith.shrsi", "arith.shrui")]
+    compare(name, [*small, f"math.ipowi %a, %b : {name}"], [name] * 4, None, x, y & 7)
+
+
+def test_division_by_zero_does_not_crash():
+    module = elementwise(
+        "i32", [f"arith.{op} %a, %b : i32" for op in ("divsi", "remui")], ["i32"] * 2
+    )
+    for result in narrowcast.compile(module)(np.int32([7, -7]), np.int32([0, 0])):
+        assert result.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("name", [*FLOATS, *INTEGERS])
+def test_conversions_to_floats_round_once(name, cpu):
+    x, width = samples(name, 0), np.dtype(DTYPES[name]).itemsize
+    if name in INTEGERS:
+        pairs = [(op, target) for op in ("sitofp", "uitofp") for target in FLOATS]
+    else:
+        sizes = {target: np.dtype(DTYPES[target]).itemsize for target in FLOATS}
+        pairs = [("extf" if n > width else "truncf", t) for t, n in sizes.items() if n != width]
+    # Just above a tie of the narrow type, where rounding twice would go down.
+    if name == "f64":
+        x = np.append(x, [1 + 2**-11 + 2**-40, 1 + 2**-8 + 2**-40, 2**-25 + 2**-70, 65519.999999])
+    if name in ("i32", "i64"):
+        x = np.append(x, np.array([(257 << (8 * width - 10)) + 1], x.dtype))
+    lines = [f"arith.{op} %a : {name} to {target}" for op, target in pairs]
+    compare(name, lines, [target for _, target in pairs], cpu, x, x)
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_f32_functions_are_good_to_a_few_last_places(cpu):
+    functions = {
+        "exp": (np.exp, 2),
+        "log": (np.log, 2),
+        "tanh": (np.tanh, 6),
+        "erf": (np.vectorize(math.erf), 7),
+    }
+    lines = [f"math.{name} %a : f32" for name in functions] + ["math.tanh %a fastmath<afn> : f32"]
+    spans = [np.linspace(-bound, bound, 40_001, dtype=np.float32) for bound in (1.5, 10, 110)]
+    x = np.concatenate([samples("f32", 0, 20_000), *spans])
+    *results, quick = narrowcast.compile(elementwise("f32", lines, ["f32"] * 5), cpu=cpu)(x, x)
+    with np.errstate(all="ignore"):
+        wide = x.astype(float)
+        for found, (name, (function, allowed)) in zip(results, functions.items()):
+            assert ulps(found, function(wide)) <= allowed, name
+        np.testing.assert_allclose(quick, np.tanh(wide), rtol=1.5e-5, atol=1e-44)
+        assert set(quick[np.abs(wide) > 6]) == {-1, 1}
+
+
+def total(name):
+    return parse(f"""
+      func.func @main(%x: tensor<?x{name}>) -> tensor<{name}> {{
+        %zero = arith.constant dense<-0.0> : tensor<{name}>
+        %sum = linalg.reduce {{ arith.addf }} ins(%x : tensor<?x{name}>)
+            outs(%zero : tensor<{name}>) dimensions = [0]
+        return %sum : tensor<{name}>
+      }}""")
+
+
+@pytest.mark.parametrize("run", [narrowcast.compile, narrowcast.reference])
+def test_long_sums_stay_accurate(run):
+    add = run(total("f32"))
+    for x in np.full(1 << 22, 0.1, np.float32), np.random.default_rng(0).random(3_000_001, "f"):
+        assert add(x)[0] == pytest.approx(x.sum(dtype=float), rel=3e-7)
+    assert add(np.float32([1] * 5000 + [np.inf]))[0] == np.inf
+    assert np.signbit(add(np.full(5000, -0.0, np.float32))[0])
+    assert run(total("bf16"))(np.ones(4096, ml_dtypes.bfloat16))[0] == 4096
