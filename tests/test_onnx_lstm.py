@@ -129,7 +129,9 @@ def test_every_version_of_the_node(check, opset, attributes):
         ("reference", np.float64, 1e-5),
         ("compile", np.float64, 1e-5),
         ("reference", np.float16, 2**-10),
+        ("compile", np.float16, 2**-10),
         ("reference", ml_dtypes.bfloat16, 2**-7),
+        ("compile", ml_dtypes.bfloat16, 2**-7),
     ],
     indirect=["build"],
 )
@@ -144,14 +146,6 @@ def test_other_float_types(check, dtype, tolerance):
 
     expected = graph(dtype, np.float32).expected()
     check(graph(dtype), [array.astype(dtype) for array in expected], tolerance)
-
-
-@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
-def test_compiling_a_half_precision_model_is_refused(tmp_path, dtype):
-    weights = {name: array.astype(dtype) for name, array in lstm_weights(4, 5).items()}
-    graph = lstm_graph({"X": normal(3, 2, 4).astype(dtype)}, weights, opset=22)
-    with pytest.raises(narrowcast.Error, match=r"^'test': .*f16> cannot be compiled"):
-        narrowcast.compile(graph.save(tmp_path))
 
 
 @pytest.mark.parametrize("build", ["reference"], indirect=True)

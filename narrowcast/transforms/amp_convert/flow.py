@@ -1,7 +1,7 @@
 """Where elements go unchanged: through views, selections, loops, branches and calls."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import product
 from typing import TypeAlias, TypeVar
 
@@ -41,12 +41,14 @@ class Flow:
                 self.targets[source].append(target)
                 self.sources[target].append(source)
 
-    def forward(self, marks: Mapping[SSAValue, T]) -> dict[SSAValue, T]:
-        """The marks, also on the values that the marked ones flow into."""
-        return _spread(marks, self.targets)
+    def forward(
+        self, marks: Mapping[SSAValue, T], barriers: Container[SSAValue] = ()
+    ) -> dict[SSAValue, T]:
+        """The marks, also on the values that the marked ones flow into, short of `barriers`."""
+        return _spread(marks, self.targets, barriers)
 
     def backward(self, marks: Mapping[SSAValue, T]) -> dict[SSAValue, T]:
-        return _spread(marks, self.sources)
+        return _spread(marks, self.sources, ())
 
     def only_passes_on(self, op: Operation) -> bool:
         """Whether the op is control flow that keeps its operands within the module."""
@@ -81,13 +83,15 @@ class Flow:
 
 
 def _spread(
-    marks: Mapping[SSAValue, T], edges: Mapping[SSAValue, list[SSAValue]]
+    marks: Mapping[SSAValue, T],
+    edges: Mapping[SSAValue, list[SSAValue]],
+    barriers: Container[SSAValue],
 ) -> dict[SSAValue, T]:
     marked, pending = dict(marks), deque(marks)
     while pending:
         value = pending.popleft()
         for neighbour in edges.get(value, ()):
-            if neighbour not in marked:
+            if neighbour not in marked and neighbour not in barriers:
                 marked[neighbour] = marked[value]
                 pending.append(neighbour)
     return marked

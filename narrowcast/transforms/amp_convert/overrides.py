@@ -36,8 +36,8 @@ class Choice:
     """As the user wrote it; None for the table."""
 
     @property
-    def singles_out(self) -> bool:
-        return self.by_name and self.is_exact
+    def insists_on_narrow(self) -> bool:
+        return self.by_name and self.is_exact and self.policy is Policy.NARROW
 
 
 class Choices:

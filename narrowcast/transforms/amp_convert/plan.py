@@ -74,7 +74,13 @@ class Plan:
         self._flow = flow = Flow(module)
         self._harms = flow.forward(dict(self._harmful(module)))
         self._pins = flow.forward(
-            {value: f"a value kept by {option}" for value, option in choices.pinned.items()}
+            {value: f"a value kept by {option}" for value, option in choices.pinned.items()},
+            {
+                value
+                for op in self.ops
+                if self._choices[op].insists_on_narrow
+                for value in op.results
+            },
         )
         # Values that rounding does not change, and of those the ones that are held narrow.
         self._exact: set[SSAValue] = set()
@@ -94,9 +100,7 @@ class Plan:
             kind, choice = kind_of(op), self._choices[op]
             if op in self.narrowed and everything:
                 remark(op, f"{op.name} ({kind.value}) {self._how_narrow(op)}")
-            elif op in self._reasons and (
-                everything or (choice.singles_out and choice.policy is Policy.NARROW)
-            ):
+            elif op in self._reasons and (everything or choice.insists_on_narrow):
                 remark(op, f"{op.name} ({kind.value}) stays in f32: {self._reasons[op]}")
 
     def _how_narrow(self, op: Operation) -> str:
@@ -206,16 +210,14 @@ class Plan:
     ) -> str | None:
         if choice.policy is Policy.KEEP:
             return f"{choice.option or 'the policy table'} says so"
-        for value in reads:
-            harm = self._harms.get(value)
-            if not (choice.singles_out and choice.policy is Policy.NARROW):
-                harm = harm or self._pins.get(value)
-            if kind is not Kind.MOVEMENT and _is_rank_0(value):
-                harm = harm or _RANK_0
-            if harm:
-                return f"it reads {harm}"
-        harm = next(filter(None, map(self._harms.get, results)), None)
-        return harm and f"it yields {harm}"
+        for verb, values in (("reads", reads), ("yields", results)):
+            for value in values:
+                pin = None if choice.insists_on_narrow else self._pins.get(value)
+                if harm := self._harms.get(value) or pin:
+                    return f"it {verb} {harm}"
+                if kind is not Kind.MOVEMENT and _is_rank_0(value):
+                    return f"it {verb} {_RANK_0}"
+        return None
 
     def _note_movement(
         self, op: Operation, reads: Sequence[SSAValue], results: Sequence[SSAValue]

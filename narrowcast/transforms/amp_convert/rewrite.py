@@ -12,7 +12,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from narrowcast.dialects import amp
 from narrowcast.dialects.arrays import constant_op
 from narrowcast.dialects.inference import Known, is_tensor
-from narrowcast.dialects.upstream import LoopNestOp, indexing_maps
+from narrowcast.dialects.upstream import LoopNestOp, indexing_maps, scalar_body
 from narrowcast.transforms.amp_convert.flow import conversions, origin
 from narrowcast.transforms.amp_convert.kinds import (
     SUMMING,
@@ -121,7 +121,8 @@ class Rewrite:
     def _narrow_copy(self, op: Operation) -> Sequence[SSAValue]:
         """The results of a copy in which every f32 operand and result is narrow."""
         copy = op.clone()
-        Rewriter.insert_op(copy, InsertPoint.before(op))
+        # Second, so that in print the original has its name to itself if it stays.
+        Rewriter.insert_op(copy, InsertPoint.after(op))
         for at in rounded_operands(op):
             copy.operands[at] = self._twin(op.operands[at])
         retyped: list[SSAValue] = list(copy.results)
@@ -167,7 +168,7 @@ def _as_generic(op: LoopNestOp) -> linalg.GenericOp:
     generic = linalg.GenericOp(
         op.operands[:inputs],
         op.operands[inputs:],
-        op.regions[0].clone(),
+        scalar_body(op).clone(),
         [AffineMapAttr(map) for map in maps],
         [
             IteratorTypeAttr.reduction() if loop in summed else IteratorTypeAttr.parallel()
