@@ -1,10 +1,8 @@
-"""Times matmuls, casts, elementwise chains and reductions beside NumPy and PyTorch, on one thread."""
+"""Times matmuls, casts, elementwise chains and sums beside NumPy and PyTorch, on one thread."""
 
 import os
 
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
-for pin in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # These would hold NumPy back.
-    os.environ.pop(pin, None)
 
 import argparse
 from functools import partial

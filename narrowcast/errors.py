@@ -45,6 +45,6 @@ def _describe(location: Attribute) -> str:
             return _describe(location.callee)
         case FusedLoc():
             parts = cast("Iterable[Attribute]", location.locations)
-            return next(filter(None, map(_describe, parts)), "")
+            return next((place for place in map(_describe, parts) if place), "")
         case _:
             return ""

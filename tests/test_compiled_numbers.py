@@ -1,4 +1,4 @@
-"""Compiled arithmetic: each scalar op against the reference, and the accuracy of functions and sums."""
+"""Each compiled scalar op against the reference, and the accuracy of functions and sums."""
 
 import math
 
@@ -27,6 +27,7 @@ def elementwise(source, lines, targets):
     """A function of two vectors, whose results are the lines' values on the elements %a and %b."""
     tensors = [f"tensor<?x{target}>" for target in targets]
     names = ", ".join(f"%r{n}" for n in range(len(lines)))
+    outputs = ", ".join(f"%o{n}: {target}" for n, target in enumerate(targets))
     maps = ", ".join(["affine_map<(i) -> (i)>"] * (2 + len(lines)))
     return parse(f"""
       func.func @main(%x: tensor<?x{source}>, %y: tensor<?x{source}>) -> ({", ".join(tensors)}) {{
@@ -37,7 +38,7 @@ def elementwise(source, lines, targets):
             {{indexing_maps = [{maps}], iterator_types = ["parallel"]}}
             ins(%x, %y : tensor<?x{source}>, tensor<?x{source}>)
             outs({names.replace("%r", "%e")} : {", ".join(tensors)}) {{
-        ^body(%a: {source}, %b: {source}, {", ".join(f"%o{n}: {t}" for n, t in enumerate(targets))}):
+        ^body(%a: {source}, %b: {source}, {outputs}):
           {" ".join(f"%r{n} = {line}" for n, line in enumerate(lines))}
           linalg.yield {names} : {", ".join(targets)}
         }} -> ({", ".join(tensors)})
@@ -88,7 +89,9 @@ def test_exact_float_ops(name, cpu):
     )
     lines = [f"{op} %a, %b : {name}" for op in [*binary.split(), "math.copysign"]]
     lines += [f"{op} %a : {name}" for op in unary.split()]
-    tests = [f"arith.cmpf {how}, %a, %b : {name}" for how in "oeq olt one uge uno true".split()]
+    tests = [
+        f"arith.cmpf {how}, %a, %b : {name}" for how in ("oeq", "olt", "one", "uge", "uno", "true")
+    ]
     targets = [name] * len(lines) + ["i1"] * len(tests)
     compare(name, lines + tests, targets, cpu, samples(name, 0), samples(name, 1))
 

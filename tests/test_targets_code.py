@@ -51,7 +51,7 @@ class TextModule(str):
 
 
 def print_assemblies():
-    modules = Lstm("int8", 13, 67, batch=1).module, matmuls([(np.float32, np.float32, (7, 13, 35))])
+    modules = Lstm("int8", 13, 35, batch=1).module, matmuls([(np.float32, np.float32, (7, 13, 35))])
     print(json.dumps({cpu: [assembly(module, cpu) for module in modules] for cpu in EXPECTED}))
 
 

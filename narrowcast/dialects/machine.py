@@ -270,7 +270,8 @@ class WriteOp(IRDLOperation):
     offset = operand_def()
     mask = opt_operand_def()
     assembly_format = (
-        "$value `,` $buffer `[` $offset `:` type($offset) `]` (`if` `(` $mask^ `:` type($mask) `)`)?"
+        "$value `,` $buffer `[` $offset `:` type($offset) `]`"
+        " (`if` `(` $mask^ `:` type($mask) `)`)?"
         " attr-dict `:` type($value) `->` type($buffer)"
     )
 

@@ -1,4 +1,4 @@
-"""What linalg's named ops compute for each element, where xDSL's own body is wrong or lacks casts."""
+"""What linalg's named ops compute for each element, where xDSL's body is wrong or lacks casts."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -18,7 +18,7 @@ from narrowcast.dialects.upstream import axis_groups
 from narrowcast.lowering.builder import Builder
 from narrowcast.lowering.indices import emit_all, volume
 from narrowcast.lowering.liveness import Timeline
-from narrowcast.lowering.nests import functions, replace
+from narrowcast.lowering.nests import end_of, functions, maker_of, replace
 from narrowcast.lowering.shapes import Checks, Shapes, Window, is_tensor, keeps_shape
 from narrowcast.lowering.simplify import simplify
 from narrowcast.lowering.strip_tensors import Crossings
@@ -146,7 +146,7 @@ class _Bufferizer:
         return View.allocate(builder, get_element_type_or_self(value.type), self.shapes.of(value))
 
     def _address_reads(self, outer: Operation) -> None:
-        """Make each read take a buffer and an offset. Its result stays, as sizes may refer to it."""
+        """Give each read a buffer and an offset. Its result stays, as sizes may refer to it."""
         for op in list(outer.walk()):
             if isinstance(op, machine.ReadOp | machine.ContractOp):
                 source, indices = op.access
@@ -184,7 +184,7 @@ class _Bufferizer:
             user = use.operation
             if user.parent is not op.parent:
                 continue
-            if isinstance(user, scf.YieldOp) and (loop := user.parent_op()) in self.carried:
+            if isinstance(user, scf.YieldOp) and isinstance(loop := user.parent_op(), scf.ForOp):
                 view = self.carried[loop].get(use.index)
                 if view and self._is_free(view, op, *self._rereads(op, view)):
                     return view
@@ -213,7 +213,7 @@ class _Bufferizer:
         ]
 
     def _for(self, op: scf.ForOp) -> None:
-        """A tensor that keeps its shape keeps its place too; any other is passed from trip to trip."""
+        """A tensor that keeps its shape keeps its place; any other is passed from trip to trip."""
         block, first = op.body.block, len(op.operands) - len(op.iter_args)
         fixed = self.carried[op] = {
             position: self._take(op, first + position)
@@ -248,7 +248,7 @@ class _Bufferizer:
         """A loop's block, whose terminator gives the next state from operand `first` on."""
         self._bind(state, fixed)
         self._visit(block)
-        assert (end := block.last_op) is not None
+        end = end_of(block)
         builder, moves = Builder.before(end), dict[int, View]()
         owners = {
             self.views[x].buffer: position for position, x in enumerate(state) if is_tensor(x)
@@ -294,7 +294,7 @@ class _Bufferizer:
         self._pass(op, operand, view if self._claim(view, op) else view.copy(Builder.before(op)))
 
     def _claim(self, view: View, end: Operation) -> bool:
-        """Take over the view's buffer, if the view is all of one that was allocated in this block."""
+        """Take over the view's buffer, if it is all of one that was allocated in this block."""
         memory = view.buffer.memory
         if (
             memory in self.claimed
@@ -321,7 +321,7 @@ class _Bufferizer:
 
     def _finish_results(self) -> None:
         for position, view in self.results:
-            assert isinstance(alloc := view.buffer.memory.owner, Operation)
+            alloc = maker_of(view.buffer.memory)
             builder = Builder.before(alloc)
             sizes = emit_all(builder, view.sizes)
             result = machine.ResultOp(sizes, view.buffer.element, position=position)

@@ -36,6 +36,9 @@ from narrowcast.lowering.shapes import (
 from narrowcast.lowering.support import require_supported
 from narrowcast.lowering.tensors import cast, empty, insert, reshape
 
+_Converter = Callable[[Any, Shapes, Checks], Sequence[Operand] | None]
+"""Gives the replacements of an op's results, or None if the op stays."""
+
 
 @dataclass(frozen=True)
 class ConvertToNestsPass(ModulePass):
@@ -76,15 +79,18 @@ def _as_branches(op: scf.ExecuteRegionOp | scf.IndexSwitchOp) -> Sequence[Operan
     return choose(sorted(zip(numbers, op.regions[1:]), key=lambda case: case[0]))
 
 
+def _converter_for(op: Operation) -> _Converter | None:
+    if isinstance(op, LoopNestOp):
+        return convert_loop_nest
+    if op.dialect_name() in ("arith", "math") and any(map(is_tensor, op.operands)):
+        return _elementwise
+    return _CONVERTERS.get(type(op))
+
+
 def _convert_inside(parent: Operation, shapes: Shapes) -> None:
     for op in [op for region in parent.regions for block in region.blocks for op in block.ops]:
         _convert_inside(op, shapes)
-        convert = _CONVERTERS.get(type(op))
-        if isinstance(op, LoopNestOp):
-            convert = convert_loop_nest
-        elif op.dialect_name() in ("arith", "math") and any(map(is_tensor, op.operands)):
-            convert = _elementwise
-        if convert is None:
+        if (convert := _converter_for(op)) is None:
             continue
         checks = Checks(Builder.before(op), op)
         values = convert(op, shapes, checks)
@@ -238,7 +244,7 @@ def _affine(op: affine.ApplyOp | affine.MinOp, shapes: Shapes, checks: Checks) -
     return [reduce(Expr.min, values)]
 
 
-_CONVERTERS: dict[type[Operation], Callable[[Any, Shapes, Checks], Sequence[Operand] | None]] = {
+_CONVERTERS: dict[type[Operation], _Converter] = {
     affine.ApplyOp: _affine,
     affine.MinOp: _affine,
     tensor.CastOp: _check_view,

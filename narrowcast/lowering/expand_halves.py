@@ -114,7 +114,7 @@ def _f16_to_f32(bits: Expr) -> Expr:
 
 
 def _round_to_odd(x: Expr) -> Expr:
-    """An f64 as an f32 whose last bit says whether it is inexact, so that it can be rounded again."""
+    """An f64 as an f32 whose last bit tells if it is inexact, so that it can be rounded again."""
     nearest = x.convert(arith.TruncFOp, f32)
     back, bits = nearest.convert(arith.ExtFOp, f64), _bits(nearest, i32)
     toward_zero = (back.apply(math.AbsFOp) > x.apply(math.AbsFOp)).select(bits - 1, bits)

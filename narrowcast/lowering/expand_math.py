@@ -69,6 +69,12 @@ def _tanh(op: Operation, x: Expr) -> Expr | None:
     return _on_f32(approximations.quick_tanh if quick else approximations.tanh)(op, x)
 
 
+def _extreme(op: Operation, a: Expr, b: Expr) -> Expr:
+    """Against a constant this is one instruction. LLVM's own may call the C library."""
+    is_better = a > b if isinstance(op, arith.MaxnumfOp) else a < b
+    return (is_better | b.compare("uno", b)).select(a, b)
+
+
 def _integer_power(op: Operation, base: Expr, exponent: Expr) -> Expr:
     def square(_: Expr, power: Expr, factor: Expr, rest: Expr) -> list[Expr]:
         is_odd = (rest & 1).compare("ne", 0)
@@ -80,7 +86,12 @@ def _integer_power(op: Operation, base: Expr, exponent: Expr) -> Expr:
     return ((exponent >= 0) | is_unit).select(power, 0)
 
 
-def _rounded_quotient(a: Expr, b: Expr, *, up: bool) -> Expr:
+def _reciprocal_root(op: Operation, x: Expr) -> Expr:
+    return 1.0 / x.apply(math.SqrtOp)
+
+
+def _rounded_quotient(op: Operation, a: Expr, b: Expr) -> Expr:
+    up = isinstance(op, arith.CeilDivSIOp)
     quotient, rest = a.apply(arith.DivSIOp, b), a.apply(arith.RemSIOp, b)
     was_rounded_wrongly = rest.compare("ne", 0) & ((rest ^ b) >= 0 if up else (rest ^ b) < 0)
     return was_rounded_wrongly.select(quotient + (1 if up else -1), quotient)
@@ -91,13 +102,15 @@ def _ceil_divide_unsigned(op: Operation, a: Expr, b: Expr) -> Expr:
 
 
 _EXPANSIONS: dict[type[Operation], Callable[..., Expr | None]] = {
+    arith.MaxnumfOp: _extreme,
+    arith.MinnumfOp: _extreme,
     math.TanhOp: _tanh,
     math.ErfOp: _on_f32(approximations.erf),
     math.ExpOp: _on_f32(approximations.exp),
     math.LogOp: _on_f32(approximations.log),
     math.IPowIOp: _integer_power,
-    math.RsqrtOp: lambda op, x: 1.0 / x.apply(math.SqrtOp),
-    arith.FloorDivSIOp: lambda op, a, b: _rounded_quotient(a, b, up=False),
-    arith.CeilDivSIOp: lambda op, a, b: _rounded_quotient(a, b, up=True),
+    math.RsqrtOp: _reciprocal_root,
+    arith.FloorDivSIOp: _rounded_quotient,
+    arith.CeilDivSIOp: _rounded_quotient,
     arith.CeilDivUIOp: _ceil_divide_unsigned,
 }

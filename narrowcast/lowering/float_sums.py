@@ -17,6 +17,7 @@ from narrowcast.lowering.nests import (
     erase,
     inline,
     loops,
+    maker_of,
     reduction,
     replace,
 )
@@ -77,8 +78,7 @@ def split_sum(op: machine.ReduceOp) -> None:
 
             length = (size - start).min(_BLOCK_TERMS)
             parts = reduction(builder, [length], [x.like(-0.0) for x in state[:count]], step)
-            assert isinstance(inner := parts[0].value.owner, machine.ReduceOp)
-            inner.attributes[_IS_BLOCK] = UnitAttr()
+            maker_of(parts[0].value).attributes[_IS_BLOCK] = UnitAttr()
             totals = [total + part for total, part in zip(state, parts)]
             lost = map(_rounding_error, state, parts, totals)
             return [*totals, *map(Expr.__add__, state[count:], lost)]

@@ -151,4 +151,8 @@ def _read(interpreter: Interpreter, op: machine.ReadOp, operands: Values) -> Val
     mask = np.True_ if op.mask is None else operands[-1]
     with interpreter.only_where(mask):
         elements = element_at(interpreter, source, indices)
-    return (elements if op.mask is None else np.where(mask, elements, source.dtype.type(0)),)
+    return (
+        elements
+        if op.mask is None
+        else np.where(mask, elements, np.zeros((), dtype_in(op.result))),
+    )

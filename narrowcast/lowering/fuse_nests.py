@@ -1,12 +1,13 @@
 """The `fuse-nests` pass."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
 from xdsl.context import Context
-from xdsl.dialects import tensor
+from xdsl.dialects import arith, tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
@@ -73,7 +74,7 @@ def _unwrap_single_point(op: machine.NestOp) -> None:
 
 def _splat_element(source: SSAValue) -> float | None:
     array = constant_array(source)
-    if array is None or array.size == 0:
+    if array is None or array.size == 0 or math.isnan(array.item(0)):  # A scalar loses its payload.
         return None
     bits = array.reshape(-1).view(f"u{array.itemsize}")
     return array.item(0) if bits[0] == bits[-1] and (bits == bits[0]).all() else None
@@ -90,9 +91,9 @@ def _read_through(
         replace(op, [element])
         return element.owner if element.owner.parent is builder.point.block else None
     # In a reduction, a constant stays a tensor so that it is still seen as weights.
-    if op.mask is None and not isinstance(op.parent_op(), machine.ReduceOp):
-        if (number := splats(op.source)) is not None and number == number:
-            return replace(op, [builder.constant(number, op.result.type)])
+    is_plain = op.mask is None and not isinstance(op.parent_op(), machine.ReduceOp)
+    if is_plain and (number := splats(op.source)) is not None:
+        return replace(op, [builder.constant(number, op.result.type)])
     if isinstance(view, Block) or (indices := _underlying(view, op.indices, shapes)) is None:
         return None
     mask = None if op.mask is None else builder.expr(op.mask)
@@ -103,7 +104,7 @@ def _read_through(
 
 def _only_moves(op: machine.NestOp) -> bool:
     return all(
-        isinstance(inner, machine.ReadOp | machine.YieldOp)
+        isinstance(inner, machine.ReadOp | machine.YieldOp | arith.ConstantOp)
         or (isinstance(inner, INDEX_ARITHMETIC) and inner.results[0].type == INDEX)
         for inner in op.block.ops
     )

@@ -18,7 +18,7 @@ from narrowcast.lowering.support import require_buffers
 
 @dataclass(frozen=True)
 class JoinLoopsPass(ModulePass):
-    """Make one long loop of two, where all buffers run on from the inner one's end without a gap."""
+    """Make one long loop of two, where every buffer runs on without a gap between them."""
 
     name = "join-loops"
 
@@ -68,4 +68,4 @@ def _offsets_using(indices: list[SSAValue]) -> list[Index] | None:
 
 
 def _is_offset(op: Operation, operand: int) -> bool:
-    return operand == {machine.ReadOp: 1, machine.WriteOp: 2}.get(type(op))
+    return operand == {machine.ReadOp.name: 1, machine.WriteOp.name: 2}.get(op.name)

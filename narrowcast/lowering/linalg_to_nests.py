@@ -28,6 +28,7 @@ from narrowcast.lowering.nests import (
     copy_ops,
     erase,
     loops,
+    maker_of,
     nest,
     read,
     reduction,
@@ -61,7 +62,8 @@ def _extremes(builder: Builder, expr: AffineExpr, sizes: Sizes) -> tuple[Index, 
     if isinstance(expr, AffineDimExpr):
         return Index.of(0), sizes[expr.position] - 1
     if not isinstance(expr, AffineBinaryOpExpr):
-        return (Index.of(expr.eval((), ())),) * 2
+        constant = Index.of(expr.eval((), ()))
+        return constant, constant
     low, high = _extremes(builder, expr.lhs, sizes)
     if expr.kind == AffineBinaryOpKind.Add:
         other_low, other_high = _extremes(builder, expr.rhs, sizes)
@@ -144,7 +146,7 @@ class _Loops:
                 copy = values[index.result]
                 values[index.result] = point[index.dim.value.data].value
                 copy.replace_all_uses_with(values[index.result])
-                erase(copy.owner)  # pyright: ignore[reportArgumentType]
+                erase(maker_of(copy))
         return [values.get(value, value) for value in terminator.operands]
 
     def gather(self, parallel: Sequence[int | None], shape: Sizes) -> Sequence[SSAValue]:
@@ -163,7 +165,8 @@ class _Loops:
             if not serial:
                 return step((), initial)
             totals = reduction(self.builder, [self.sizes[loop] for loop in serial], initial, step)
-            assert isinstance(op := totals[0].value.owner, machine.ReduceOp)
+            op = totals[0].value.owner
+            assert isinstance(op, machine.ReduceOp)
             return sum_halves_in_f32(op)
 
         return nest(self.builder, shape, at)

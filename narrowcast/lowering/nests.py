@@ -73,8 +73,7 @@ def nest(
     """Tensors that hold `body(*point)` at each point."""
     bounds = emit_all(builder, sizes)
     region = builder.region([INDEX] * len(sizes), body, machine.YieldOp)
-    assert region.block.last_op is not None
-    types = [tensor_type(element, sizes) for element in region.block.last_op.operand_types]
+    types = [tensor_type(element, sizes) for element in end_of(region.block).operand_types]
     return builder.insert(machine.NestOp(bounds, types, region)).results
 
 
@@ -168,6 +167,17 @@ def combiners(op: machine.ReduceOp) -> list[tuple[Operation, SSAValue]] | None:
             return None
         found.append((combiner, combiner.operands[combiner.operands[0] is accumulator]))
     return found
+
+
+def end_of(block: Block) -> Operation:
+    assert block.last_op is not None
+    return block.last_op
+
+
+def maker_of(value: SSAValue) -> Operation:
+    """The op that defines a value which is known not to be an argument."""
+    assert isinstance(value.owner, Operation)
+    return value.owner
 
 
 def replace(op: Operation, values: Sequence[Operand]) -> None:

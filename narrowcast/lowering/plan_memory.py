@@ -51,9 +51,13 @@ def _hoist(op: machine.BufferOp) -> None:
         place = loop
     if isinstance(op, machine.ResultOp) and isinstance(function := op.parent_op(), func.FuncOp):
         work, makers = first_work(function), [size.owner for size in op.sizes]
-        if work and work.is_before_in_block(op):
-            if all(not isinstance(x, Operation) or x.is_before_in_block(work) for x in makers):
-                place = work
+        earlier = [x for x in makers if isinstance(x, Operation)]
+        if (
+            work
+            and work.is_before_in_block(op)
+            and all(x.is_before_in_block(work) for x in earlier)
+        ):
+            place = work
     if place is not op and place.parent is not None:
         op.detach()
         place.parent.insert_op_before(op, place)

@@ -59,7 +59,7 @@ def insert(
 def reshape(
     builder: Builder, source: SSAValue, sizes: Sequence[IndexLike], groups: Iterable[Iterable[int]]
 ) -> SSAValue:
-    """Join or split axes. Each of `groups` lists axes of the higher rank that are one in the lower."""
+    """Join or split axes. Each group lists axes of the higher rank that are one in the lower."""
     type = tensor_type(get_element_type_or_self(source.type), sizes)
     reassociation = ArrayAttr(ArrayAttr(IntegerAttr(a, i64) for a in group) for group in groups)
     if len(sizes) == len(stated_shape(source)):

@@ -174,7 +174,7 @@ def _arguments(
     return arrays, owner
 
 
-def _merge(builder: ir.IRBuilder, *incoming: tuple[Any, ir.Block]) -> Any:
+def _merge(builder: ir.IRBuilder, *incoming: tuple[Any, Any]) -> Any:
     phi = builder.phi(incoming[0][0].type)
     for value, block in incoming:
         phi.add_incoming(value, block)
@@ -182,7 +182,7 @@ def _merge(builder: ir.IRBuilder, *incoming: tuple[Any, ir.Block]) -> Any:
 
 
 def _either(builder: ir.IRBuilder, condition: Any, *choices: Callable[[], Any]) -> Any:
-    incoming: list[tuple[Any, ir.Block]] = []
+    incoming: list[tuple[Any, Any]] = []
     with builder.if_else(condition) as branches:
         for branch, choice in zip(branches, choices):
             with branch:

@@ -43,7 +43,7 @@ def optimized(module: ir.Module, machine: Any) -> Any:
     # A context of its own goes away with the module, and takes the types and constants along.
     parsed = llvm.parse_assembly(str(module), llvm.create_context())
     parsed.verify()
-    # Our passes have vectorized, unrolled and hoisted, so LLVM's full pipeline would only take time.
+    # Our passes have vectorized, unrolled and hoisted; LLVM's full pipeline would only take time.
     passes = llvm.create_new_module_pass_manager()
     passes.add_simplify_cfg_pass()
     passes.add_loop_rotate_pass()

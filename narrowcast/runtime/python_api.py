@@ -69,7 +69,7 @@ class PythonApi:
 
 def array_field(builder: ir.IRBuilder, array: Any, name: str) -> Any:
     """Load a field. Only `type` may be read from an object that might not be an array."""
-    type = INT if dict(_ArrayFields._fields_)[name] is ctypes.c_int else POINTER
+    type = INT if name in ("rank", "flags") else POINTER
     return builder.load(advance(builder, array, getattr(_ArrayFields, name).offset), typ=type)
 
 

@@ -136,10 +136,10 @@ class _Writer:
         return self.emit(f"arith.{low} {name}, {self.scalar(-5)} : {self.element}")
 
     def generic(self, rank, inputs, outputs, body):
-        """Each operand comes with the loops, or the expressions, that index it."""
+        """Each operand comes with the loops, or expressions less their first "d", that index it."""
         loops = ", ".join(f"d{loop}" for loop in range(rank))
         maps = [
-            f"affine_map<({loops}) -> ({', '.join(i if isinstance(i, str) else f'd{i}' for i in at)})>"
+            f"affine_map<({loops}) -> ({', '.join(f'd{index}' for index in at)})>"
             for _, at in inputs + outputs
         ]
         kinds = ['"parallel"' if n in outputs[0][1] else '"reduction"' for n in range(rank)]
@@ -211,7 +211,7 @@ class _Writer:
 
     def convolution(self):
         width, taps, channels, filters = (self.random.choice(SIZES[:9]) for _ in range(4))
-        image = self.tensor((2 * width + taps, channels)), ["d0 * 2 + d2", 3]
+        image = self.tensor((2 * width + taps, channels)), ["0 * 2 + d2", 3]
         kernel = self.tensor((taps, channels, filters)), [2, 3, 1]
         out = self.random.choice([[0, 1], [1, 0]])
         output = self.tensor(tuple((width, filters)[n] for n in out)), out
@@ -253,7 +253,8 @@ class _Writer:
         if part.type != self.type(sizes):
             part = self.static(part)
         name = self.emit(
-            f"tensor.insert_slice {part.name} into {whole.name}{text} : {part.type} into {whole.type}"
+            f"tensor.insert_slice {part.name} into {whole.name}{text} : "
+            f"{part.type} into {whole.type}"
         )
         return [Value(name, whole.shape, whole.type)]
 
@@ -382,9 +383,8 @@ class _Writer:
 
     def branches(self):
         state, source = self.state(), self.sliceable()
-        element = self.emit(
-            f"tensor.extract {source.name}{_list(self.index(0) for _ in source.shape)} : {source.type}"
-        )
+        origin = _list(self.index(0) for _ in source.shape)
+        element = self.emit(f"tensor.extract {source.name}{origin} : {source.type}")
         comparison = "cmpf olt" if self.kind == "f" else "cmpi slt"
         condition = self.emit(f"arith.{comparison}, {element}, {self.scalar(0)} : {self.element}")
         results = self.renamed(state)

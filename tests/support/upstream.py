@@ -62,6 +62,8 @@ def _caller(entry, inputs):
     for k, (array, type) in enumerate(zip(inputs, entry.function_type.inputs, strict=True)):
         static = TensorType(type.element_type, array.shape)
         contents = f'"0x{array.tobytes().hex()}"' if array.size else ""
+        if array.dtype == np.bool_ and array.size:  # In hex, upstream packs them eight to a byte.
+            contents = str(array.tolist()).lower()
         lines += [f"%given{k} = arith.constant dense<{contents}> : {static}"]
         lines += [f"%in{k} = tensor.cast %given{k} : {static} to {type}"]
     types = list(entry.function_type.outputs)

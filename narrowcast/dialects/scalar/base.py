@@ -15,13 +15,19 @@ from xdsl.utils.exceptions import VerifyException
 
 from narrowcast.dialects.arrays import HALVES, Array, dtype_of
 from narrowcast.dialects.inference import Implied, InferringOp, Known, same_dtype
-from narrowcast.dialects.scalar.kinds import ANY, FLOATS
+from narrowcast.dialects.scalar.kinds import ANY, BITS, FLOATS, INTEGERS, NUMBERS
 from narrowcast.dialects.scalar.sizes import MaybeShape, require
 from narrowcast.errors import Error
 
 TYPES = "attr-dict `:` functional-type(operands, results)"
 
-_PLURALS = {"f": "floats", "i": "signed integers", "u": "unsigned integers", "b": "booleans"}
+_WORDS = {
+    FLOATS: "floats",
+    INTEGERS: "integers",
+    NUMBERS: "floats or integers",
+    BITS: "integers or booleans",
+    ANY: "floats, integers or booleans",
+}
 
 
 def element_of(value: SSAValue) -> Attribute | None:
@@ -44,8 +50,7 @@ def letter_of(element: Attribute) -> str:
 
 def require_letter(value: SSAValue, letters: str, subject: str) -> None:
     if (element := element_of(value)) is not None and letter_of(element) not in letters:
-        allowed = " or ".join(_PLURALS[letter] for letter in letters)
-        require(False, 1, f"{subject} must hold {allowed}, not {element}")
+        require(False, 1, f"{subject} must hold {_WORDS[letters]}, not {element}")
 
 
 def widened(array: Array) -> Array:

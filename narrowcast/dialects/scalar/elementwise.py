@@ -24,11 +24,12 @@ from narrowcast.dialects.scalar.base import (
     TYPES,
     PureOp,
     element_of,
+    letter_of,
     require_letter,
     shape_in,
     widened,
 )
-from narrowcast.dialects.scalar.kinds import FLOATS, KINDS
+from narrowcast.dialects.scalar.kinds import ANY, FLOATS, KINDS
 from narrowcast.dialects.scalar.sizes import MaybeShape, broadcast, require, require_single
 
 
@@ -115,6 +116,10 @@ class ConvertOp(PureOp):
 
     def fixed_dtypes(self) -> Mapping[SSAValue, Attribute]:
         return {self.result: self.dtype}
+
+    def verify_signature(self) -> None:
+        cause = f"dtype must be that of a tensor's elements, not {self.dtype}"
+        require(letter_of(self.dtype) in ANY, 1, cause)
 
     def result_shapes(self, *shapes: MaybeShape) -> Sequence[MaybeShape]:
         return shapes

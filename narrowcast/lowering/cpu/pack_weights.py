@@ -69,7 +69,7 @@ def _pack(consumer: machine.NestOp, target: Target, shapes: Shapes) -> None:
             products_of(consumer, op, target) if isinstance(op, machine.ReduceOp) else ()
         ):
             weights = product.weights
-            layout = indices_of(op.sizes), tuple(weights.axes), product.total.type
+            layout = indices_of(weights.reduce.sizes), tuple(weights.axes), product.total.type
             encoding = weights.value.type, weights.unsigned, weights.zero_point
             groups[product.data.form, layout, encoding].append(product)
     column = column_axis(consumer)

@@ -25,7 +25,10 @@ from narrowcast.lowering.nests import (
 from narrowcast.lowering.simplify import is_scalar_arithmetic
 from narrowcast.lowering.vectors import bits_in
 
-_MULTIPLY = {arith.AddfOp: arith.MulfOp, arith.AddiOp: arith.MuliOp}
+_MULTIPLY: dict[type[Operation], type[Operation]] = {
+    arith.AddfOp: arith.MulfOp,
+    arith.AddiOp: arith.MuliOp,
+}
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,10 @@ class RegisterTiles:
         copy_ops(self.builder, self.start_ops, values)
         start = volume([*self.op.sizes, self.columns, panel])
         start += values.get(self.op.start[0], self.op.start[0])
-        points = [values | ({self.row: Index.of(top) + n} if self.row else {}) for n in range(rows)]
+        points: list[_Point] = [
+            dict[SSAValue, IndexLike](values) | ({self.row: Index.of(top) + n} if self.row else {})
+            for n in range(rows)
+        ]
         corner = place * self.width
         # Few rows leave registers for more columns at a time.
         span = self.lanes * (self.max_rows // rows * self.max_vectors)
@@ -102,7 +105,9 @@ class RegisterTiles:
             )
 
             def steps(term: Expr, *carried: Expr) -> list[Expr]:
-                parts = [carried[n : n + count] for n in range(0, len(carried), count)]
+                parts: list[Sequence[Expr]] = [
+                    carried[n : n + count] for n in range(0, len(carried), count)
+                ]
                 for n in range(unroll):
                     parts[n % chains] = step(
                         term + n * self.group if n else term, *parts[n % chains]

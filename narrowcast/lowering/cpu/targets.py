@@ -35,9 +35,11 @@ class Target:
 
     def dot_product_for(self, data: Attribute, weights: Attribute) -> DotProduct | None:
         """The instruction that multiplies these types into 32 bits, if there is one."""
-        return {(i8, i8): self.dot_product, (bf16, bf16): self.bf16_dot_product}.get(
-            (data, weights)
-        )
+        known: dict[Attribute, DotProduct | None] = {
+            i8: self.dot_product,
+            bf16: self.bf16_dot_product,
+        }
+        return known.get(data) if data == weights else None
 
     def lanes(self, element: Attribute) -> int:
         return self.vector_bits // bits_in(element)
@@ -77,7 +79,7 @@ CPUS = {cpu: target for target, cpus in _FAMILIES.items() for cpu in cpus.split(
 
 @cache
 def host_features() -> dict[str, bool]:
-    import llvmlite.binding as llvm
+    import llvmlite.binding as llvm  # pyright: ignore[reportMissingTypeStubs]
 
     return dict(llvm.get_host_cpu_features())
 

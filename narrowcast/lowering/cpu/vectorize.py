@@ -37,8 +37,6 @@ _UNROLLED_COST = 600
 _MAX_UNROLL = 4
 _MATH_COST = 10
 
-_Strip = Callable[[Expr, int, Expr | None, Sequence[Expr]], Sequence[Expr] | None]
-
 
 @dataclass(frozen=True)
 class VectorizePass(ModulePass):
@@ -107,19 +105,20 @@ def _lower_nest(op: machine.NestOp, target: Target) -> None:
     def row(point: Sequence[Expr], _: object) -> None:
         values = dict(zip(op.point, builder.values(point)))
 
-        def strip(start: Expr, count: int, mask: Expr | None = None) -> None:
+        def strip(start: Expr, count: int = wide, mask: Expr | None = None) -> None:
             Widener(builder, values, op.point[axis], start, count, mask).run(op.block)
+
+        def masked_strip(start: Expr) -> None:
+            strip(start, lanes, leading_lanes(size - start, lanes))
 
         if (static := constant_of(size.value)) is None:
             end = size // wide * wide
-            builder.loop(0, end, wide, lambda i: strip(i, wide))
-            builder.loop(
-                end, size, lanes, lambda i: strip(i, lanes, leading_lanes(size - i, lanes))
-            )
+            builder.loop(0, end, wide, strip)
+            builder.loop(end, size, lanes, masked_strip)
             return
         trips, rest = divmod(static, wide)
         if trips:
-            loops(builder, [trips], lambda trip, _: strip(trip[0] * wide, wide))
+            loops(builder, [trips], lambda trip, _: strip(trip[0] * wide))
         if rest:
             strip(builder.constant(static - rest), rest)
 
@@ -176,7 +175,7 @@ def _lower_reduction(op: machine.ReduceOp, target: Target) -> None:
 
 
 def _combine(combiner: Operation, initial: SSAValue) -> Callable[[Expr, Expr], Expr]:
-    predicate = {arith.MaxnumfOp: "ogt", arith.MinnumfOp: "olt"}.get(type(combiner))
+    predicate = {"arith.maxnumf": "ogt", "arith.minnumf": "olt"}.get(combiner.name)
     start = initial.owner.value if isinstance(initial.owner, arith.ConstantOp) else None
     if predicate and isinstance(start, FloatAttr) and not math.isnan(start.value.data):
         # The total is never NaN, so one compare-and-select instruction does.

@@ -20,17 +20,15 @@ _CASTS = {
     **{"sitofp": "sitofp", "uitofp": "uitofp", "bitcast": "bitcast"},
 }
 _DIVISIONS = {"divsi": "sdiv", "divui": "udiv", "remsi": "srem", "remui": "urem"}
+_SAME_NAME = (
+    "acos asin atan atan2 ceil copysign cos cosh ctpop exp exp2 floor fma log log10 log2 "
+    "round roundeven sin sinh sqrt tan tanh trunc"
+)
 _INTRINSICS = {
     **{"minsi": "smin", "maxsi": "smax", "minui": "umin", "maxui": "umax"},
     **{"minimumf": "minimum", "maximumf": "maximum", "minnumf": "minnum", "maxnumf": "maxnum"},
     **{"absf": "fabs", "powf": "pow"},
-    **{
-        name: name
-        for name in (
-            "acos asin atan atan2 ceil copysign cos cosh ctpop exp exp2 floor fma log log10 log2 "
-            "round roundeven sin sinh sqrt tan tanh trunc"
-        ).split()
-    },
+    **{name: name for name in _SAME_NAME.split()},
 }
 # These take a flag that would make the result for one input poison.
 _FLAGGED_INTRINSICS = {"absi": "abs", "ctlz": "ctlz", "cttz": "cttz"}
@@ -90,6 +88,10 @@ def _compare(builder: ir.IRBuilder, name: str, predicate: int, lhs: Any, rhs: An
         instruction = ir.ICMPInstr(
             builder.block, arith.CMPI_COMPARISON_OPERATIONS[predicate], lhs, rhs
         )
+    return _insert(builder, instruction)
+
+
+def _insert(builder: Any, instruction: Any) -> Any:
     builder._insert(instruction)
     return instruction
 
@@ -128,8 +130,7 @@ class _Freeze(ir.Instruction):
 
 def _freeze(builder: ir.IRBuilder, value: Any) -> Any:
     instruction = _Freeze(builder.block, value.type, "freeze", [value])
-    builder._insert(instruction)
-    return instruction
+    return _insert(builder, instruction)
 
 
 def _lane_by_lane(builder: ir.IRBuilder, name: str, source: Any) -> Any:

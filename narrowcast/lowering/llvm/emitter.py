@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     DenseIntOrFPElementsAttr,
     FloatAttr,
+    IntegerAttr,
     MemRefType,
     bf16,
 )
@@ -39,6 +40,7 @@ from narrowcast.lowering.llvm.types import (
     NULL,
     POINTER,
     SIZE,
+    VOID,
     advance,
     call,
     constant_bytes,
@@ -90,7 +92,7 @@ class _Emitter:
         self._plan_slots([op for op in function.walk() if isinstance(op, machine.AllocOp)])
 
         self.exit = builder.append_basic_block("exit")
-        self.messages: list[tuple[Any, ir.Block]] = []
+        self.messages: list[tuple[Any, Any]] = []
         self._block(function.body.block)
         self.messages.append((NULL, builder.block))
         builder.branch(self.exit)
@@ -127,7 +129,7 @@ class _Emitter:
 
     def _op(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
         builder = self.builder
-        type = llvm_type(op.results[0].type) if op.results else None
+        type: Any = llvm_type(op.results[0].type) if op.results else VOID
         match op:
             case arith.ConstantOp(value=DenseIntOrFPElementsAttr() as dense):
                 return [type([*map(type.element, to_array(dense).tolist())])]
@@ -135,16 +137,21 @@ class _Emitter:
                 return [
                     type(int(np.array(number.value.data, dtype_of(number.type)).view(np.int16)))
                 ]
-            case arith.ConstantOp():
-                return [type(op.value.value.data)]
+            case arith.ConstantOp(value=FloatAttr() | IntegerAttr() as number):
+                return [type(number.value.data)]
             case machine.ReadOp():
                 mask = operands[2] if op.mask else None
                 return [accesses.load(builder, operands[0], operands[1], mask, type)]
             case machine.WriteOp():
-                accesses.store(builder, *operands[:3], operands[3] if op.mask else None)
+                accesses.store(
+                    builder, operands[0], operands[1], operands[2], operands[3] if op.mask else None
+                )
             case machine.PrefetchOp():
                 accesses.prefetch(
-                    builder, *operands, llvm_type(get_element_type_or_self(op.buffer.type))
+                    builder,
+                    operands[0],
+                    operands[1],
+                    llvm_type(get_element_type_or_self(op.buffer.type)),
                 )
             case machine.InstructionOp():
                 arguments = [
@@ -169,7 +176,7 @@ class _Emitter:
                 ]
             case vector.ShuffleOp():
                 lanes = ir.VectorType(INT, type.count)([*map(INT, op.mask.get_values())])
-                return [builder.shuffle_vector(*operands, lanes)]
+                return [builder.shuffle_vector(operands[0], operands[1], lanes)]
             case vector.ExtractOp():
                 return [
                     builder.extract_element(operands[0], INT(op.static_position.get_values()[0]))
@@ -202,9 +209,7 @@ class _Emitter:
 
     def _buffer(self, op: machine.BufferOp, sizes: Sequence[Any]) -> Any:
         builder = self.builder
-        slot = (
-            op.slot.value.data if isinstance(op, machine.AllocOp) and op.slot is not None else None
-        )
+        slot = op.slot.value.data if isinstance(op, machine.AllocOp) and op.slot is not None else -1
         if slot in self.stack:
             return self.stack[slot]
         size, too_large = SIZE(dtype_of(get_element_type_or_self(op.buffer.type)).itemsize), BOOL(0)
@@ -257,7 +262,7 @@ class _Emitter:
         return forwarded
 
     def _branches(self, op: scf.IfOp, condition: Any) -> Sequence[Any]:
-        builder, ends = self.builder, list[tuple[list[Any], ir.Block]]()
+        builder, ends = self.builder, list[tuple[list[Any], Any]]()
         with builder.if_else(condition) as branches:
             for branch, region in zip(branches, op.regions):
                 with branch:

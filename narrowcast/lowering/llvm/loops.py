@@ -21,7 +21,7 @@ class Loop:
 
 @contextmanager
 def counting(
-    builder: ir.IRBuilder, start: Any, stop: Any, step: Any, initial: Sequence[Any] = ()
+    builder: Any, start: Any, stop: Any, step: Any, initial: Sequence[Any] = ()
 ) -> Generator[Loop]:
     before = builder.block
     head, body, after = (builder.append_basic_block(name) for name in ("for", "do", "done"))

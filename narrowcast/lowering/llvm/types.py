@@ -81,7 +81,7 @@ def define(module: ir.Module, name: str, result: Any, *parameters: Any) -> ir.IR
     return ir.IRBuilder(function.append_basic_block())
 
 
-def variable(module: ir.Module, name: str, type: Any, initial: Any = None) -> ir.GlobalVariable:
+def variable(module: ir.Module, name: str, type: Any, initial: Any = None) -> Any:
     """A global that is private if it has an initial value, and otherwise defined elsewhere."""
     new = ir.GlobalVariable(module, type, name)
     new.type = POINTER
@@ -90,7 +90,7 @@ def variable(module: ir.Module, name: str, type: Any, initial: Any = None) -> ir
     return new
 
 
-def constant_bytes(module: ir.Module, name: str, contents: bytes) -> ir.GlobalVariable:
+def constant_bytes(module: ir.Module, name: str, contents: bytes) -> Any:
     type = ir.ArrayType(BYTE, len(contents))
     new = variable(module, module.get_unique_name(name), type, type(bytearray(contents)))
     new.global_constant = True

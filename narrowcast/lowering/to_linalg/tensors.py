@@ -158,6 +158,12 @@ class TensorBuilder(Builder):
     def table(self, array: Array) -> Tensor:
         return self.tensor(constant_op(array), array.shape)
 
+    def vector(self, sizes: Sequence[Extent]) -> Tensor:
+        """Sizes as a tensor of i64."""
+        numbers = [self.expr(size).convert(arith.IndexCastOp, i64).value for size in sizes]
+        op = tensor.FromElementsOp(*numbers, result_type=TensorType(i64, [len(sizes)]))
+        return self.tensor(op, [len(sizes)])
+
     def empty(self, shape: Sequence[Extent], element: Attribute) -> Tensor:
         return self.tensor(tensor.EmptyOp(_dynamic(shape), _type(element, shape)), shape)
 
@@ -192,6 +198,12 @@ class TensorBuilder(Builder):
     def split(self, value: SSAValue, groups: Groups, shape: Sequence[Extent]) -> Tensor:
         """Split each axis into a group of the axes of `shape`."""
         type = _type(type_of(value).element_type, shape)
+        if any(len(_dynamic([shape[axis] for axis in group])) > 1 for group in groups):
+            # Upstream cannot lower the split of one axis into several of dynamic size.
+            operands = [value, self.vector(shape).value]
+            return self.tensor(
+                tensor.ReshapeOp.build(operands=operands, result_types=[type]), shape
+            )
         source = self.cast(value, _joined_type(type, groups))
         lists = _reassociation(groups)
         op = tensor.ExpandShapeOp(source, _dynamic(shape), lists, type.get_shape(), type)

@@ -6,8 +6,8 @@ from itertools import pairwise, takewhile
 from math import prod
 
 import numpy as np
-from xdsl.dialects import arith, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType, f64, i64
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import DYNAMIC_INDEX, f64, i64
 
 from narrowcast.dialects import scalar
 from narrowcast.dialects.scalar.sizes import MAX_ELEMENTS, with_ones, without
@@ -164,13 +164,9 @@ def lower_copy(b: ScalarBuilder, op: scalar.CopyOp) -> list[Tensor]:
 
 def lower_shape_of(b: ScalarBuilder, op: scalar.ShapeOfOp) -> list[Tensor]:
     shape = b.contents[op.result] = b.common_shape([b.operand(x) for x in op.inputs])
-    if not shape:
-        return [b.empty([0], i64)]
-    if DYNAMIC_INDEX not in stated(shape):
-        return [b.table(np.array(shape, np.int64))]
-    sizes = [b.expr(size).convert(arith.IndexCastOp, i64).value for size in shape]
-    vector = tensor.FromElementsOp(*sizes, result_type=TensorType(i64, [len(shape)]))
-    return [b.tensor(vector, [len(shape)])]
+    return [
+        b.vector(shape) if DYNAMIC_INDEX in stated(shape) else b.table(np.array(shape, np.int64))
+    ]
 
 
 def lower_is_scalar(b: ScalarBuilder, op: scalar.IsScalarOp) -> list[Tensor]:

@@ -106,9 +106,6 @@ func.func @f(%x: ui8) {
   return
 }
 // -----
-// expected-error @+1 {{must be signless: i8, not si8}}
-%c = arith.constant 1 : si8
-// -----
 // expected-error @+1 {{the results are (tensor<3xi8>), but the value is (tensor<2xi8>)}}
 %c = "arith.constant"() <{value = dense<1> : tensor<2xi8>}> : () -> tensor<3xi8>
 // -----

@@ -13,8 +13,8 @@ func.func @no_output(%x: tensor<2x?x3xf32>, %w: tensor<2x20x3xf32>, %r: tensor<2
 // CHECK:       cf.assert %{{.*}}, "rnn.layer: lengths must be from 0 to the number of steps in data"
 // CHECK-NOT:   tensor<?x2x2x5xf32>
 // One loop takes both directions.
-// CHECK:       scf.for %[[DIRECTION:.*]] = {{.*}} -> (tensor<2x2x5xf32>) {
-// CHECK-NEXT:  tensor.extract_slice %w[%[[DIRECTION]], 0, 0]
+// CHECK:       scf.for %[[DIRECTION:[0-9]+]] = {{.*}} -> (tensor<2x2x5xf32>) {
+// CHECK-NEXT:  tensor.extract_slice %w[%[[DIRECTION]], 0, 0] [1, 20, 3]
 // With two samples a chunk is 48 steps. It is transposed, and y is not carried.
 // CHECK:       %[[CHUNK:.*]] = arith.constant 48 : index
 // CHECK-NEXT:  scf.for {{.*}} step %[[CHUNK]] {{.*}} -> (tensor<2x5xf32>, tensor<2x5xf32>) {
