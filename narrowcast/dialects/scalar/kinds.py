@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -12,21 +12,32 @@ from narrowcast.dialects.arrays import Array
 # Sets of dtypes, spelled with NumPy's letters for their kinds.
 FLOATS, INTEGERS, NUMBERS, BITS, ANY = "f", "iu", "fiu", "iub", "fiub"
 
+Function: TypeAlias = (
+    Callable[[Array], Any]
+    | Callable[[Array, Array], Any]
+    | Callable[[Array, Array, Array], Any]
+    | Callable[[Array, Array, Array, Array], Any]
+)
+
 
 @dataclass(frozen=True)
 class Kind:
     arity: int
     takes: str
-    compute: Callable[..., Any]
+    compute: Function
     is_test: bool = False
     """Whether the result is boolean, whatever the operands are."""
     widens: bool = True
     """Whether f16 and bf16 are computed in f32 and rounded once, or else after each step."""
 
 
-def _in_double(function: Callable[..., Any], arity: int = 1) -> Kind:
+def _in_double(function: Function, arity: int = 1) -> Kind:
     """NumPy's own f32 functions vary with the CPU."""
-    return Kind(arity, FLOATS, lambda *xs: function(*(x.astype(np.float64) for x in xs)))
+
+    def compute(*arrays: Array) -> Any:
+        return cast(Any, function)(*(array.astype(np.float64) for array in arrays))
+
+    return Kind(arity, FLOATS, compute)
 
 
 def _truncated_quotient(a: Array, b: Array) -> Array:

@@ -1,6 +1,7 @@
 """Indexing with integers and slices."""
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any, Self, TypeAlias, TypeVar, cast
 
 from xdsl.dialects.builtin import (
@@ -35,7 +36,7 @@ _Bound: TypeAlias = IntegerAttr[I64] | StringAttr | UnitAttr
 
 
 def bounds_of(item: Any) -> tuple[Any, ...]:
-    return (item.start, item.stop, item.step) if isinstance(item, slice) else (item,)
+    return attrgetter("start", "stop", "step")(item) if type(item) is slice else (item,)
 
 
 def _encode(items: Iterable[Any]) -> tuple[ArrayAttr[Attribute], list[Any]]:
@@ -132,7 +133,7 @@ class SubtensorOp(PureOp):
                 bounds = bounds_of(item)
                 printer.print_list(bounds[:2] if bounds[2] is None else bounds, print_item, ":")
             elif isinstance(item, SSAValue):
-                printer.print_ssa_value(item)
+                printer.print_ssa_value(cast(SSAValue, item))
             elif item is not None:
                 printer.print_int(item)
 

@@ -105,7 +105,7 @@ class Tensor:
     def expand(self, axis: int, sizes: Sequence[int]) -> Tensor:
         """Split an axis of static size."""
         shape = [*self.shape[:axis], *sizes, *self.shape[axis + 1 :]]
-        groups = _groups(axis, len(sizes), len(shape)) if self.shape else []
+        groups: Groups = _groups(axis, len(sizes), len(shape)) if self.shape else []
         return self.builder.split(self.value, groups, shape)
 
     def _parts(self, window: Window) -> list[Extent | Span]:

@@ -23,7 +23,7 @@ from narrowcast.lowering.to_linalg.scalar.extents import (
     equal,
     stated,
 )
-from narrowcast.lowering.to_linalg.scalar.numbers import width_of
+from narrowcast.lowering.to_linalg.scalar.numbers import Rule, width_of
 from narrowcast.lowering.to_linalg.tensors import Extent, Index, Tensor, TensorBuilder, loop_names
 
 _Axis = tuple[SSAValue, int]
@@ -87,7 +87,7 @@ class ScalarBuilder(TensorBuilder):
         source = self.operand(value)
         shape = stated(source.shape)
         self.check(DYNAMIC_INDEX not in shape, "the length of the target must be static")
-        points = [[k] for k in range(shape[0])] if shape else [[]]
+        points: list[list[int]] = [[k] for k in range(shape[0])] if shape else [[]]
         return [_as_index(self.element_at(source, point)) for point in points]
 
     def element_at(self, source: Tensor, point: Sequence[Extent]) -> Expr:
@@ -132,7 +132,7 @@ class ScalarBuilder(TensorBuilder):
         shape: Sequence[Extent],
         element: Attribute,
         inputs: Sequence[Tensor],
-        body: Callable[..., Expr],
+        body: Rule | Callable[[], Expr],
     ) -> Tensor:
         """`body(*elements)` at each point. The inputs are known to broadcast to `shape`."""
         loops = loop_names(len(shape))

@@ -1,11 +1,12 @@
 """The elementwise kinds and the conversions, on single numbers whose types still have a sign."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, cast
 
 from xdsl.dialects import arith, math, scf
 from xdsl.dialects.builtin import IntegerType, f32
 from xdsl.ir import Attribute, Operation
+from xdsl.utils.hints import isa
 
 from narrowcast.dialects.activations import Activation
 from narrowcast.dialects.arrays import HALVES
@@ -14,7 +15,12 @@ from narrowcast.lowering.builder import Expr
 from narrowcast.lowering.to_linalg.activations import activate
 from narrowcast.lowering.to_linalg.amp import convert_float
 
-Rule: TypeAlias = Callable[..., Expr]
+Rule: TypeAlias = (
+    Callable[[Expr], Expr]
+    | Callable[[Expr, Expr], Expr]
+    | Callable[[Expr, Expr, Expr], Expr]
+    | Callable[[Expr, Expr, Expr, Expr], Expr]
+)
 
 _INFINITY = float("inf")
 
@@ -37,7 +43,7 @@ def convert(x: Expr, to: Attribute) -> Expr:
     if x.is_float:
         return convert_float(x, to)
     is_signed = letter_of(x.type) == "i"
-    if not isinstance(to, IntegerType):
+    if not isa(to, IntegerType):
         return x.convert(arith.SIToFPOp if is_signed else arith.UIToFPOp, to)
     if to.bitwidth > width_of(x):
         return x.convert(arith.ExtSIOp if is_signed else arith.ExtUIOp, to)
@@ -51,7 +57,10 @@ def compute(kind: str, *operands: Expr) -> Expr:
 
 
 def _op(kind: Callable[..., Operation]) -> Rule:
-    return lambda x, *others: x.apply(kind, *others)
+    def rule(x: Expr, *others: Expr) -> Expr:
+        return x.apply(kind, *others)
+
+    return rule
 
 
 def _same(x: Expr) -> Expr:
@@ -70,7 +79,7 @@ def _order(relation: str) -> dict[str, Rule]:
     return {letters: comparing(prefix + relation) for letters, prefix in prefixes.items()}
 
 
-def _division(kind: type[Operation], is_remainder: bool = False) -> Rule:
+def _division(kind: type[Operation], is_remainder: bool = False) -> Callable[[Expr, Expr], Expr]:
     """`arith` leaves x / 0 and the least integer / -1 open. NumPy gives 0, and wraps around."""
 
     def divide(a: Expr, b: Expr) -> Expr:
@@ -105,24 +114,36 @@ def _modulus(a: Expr, b: Expr) -> Expr:
     return result.apply(math.CopySignOp, b) if a.is_float else result
 
 
-def _repeat(condition: Rule, step: Callable[..., list[Expr]], *initial: Expr) -> list[Expr]:
+def _repeat(
+    condition: Callable[[Sequence[Expr]], Expr],
+    step: Callable[[Sequence[Expr]], list[Expr]],
+    *initial: Expr,
+) -> list[Expr]:
+    """An `scf.while` on a list of numbers."""
     builder, types = initial[0].builder, [x.type for x in initial]
-    before = builder.region(types, lambda *xs: [condition(*xs), *xs], scf.ConditionOp)
-    loop = scf.WhileOp(builder.values(initial), types, before, builder.region(types, step))
-    return [builder.expr(result) for result in builder.insert(loop).results]
+
+    def before(*numbers: Expr) -> list[Expr]:
+        return [condition(numbers), *numbers]
+
+    def after(*numbers: Expr) -> list[Expr]:
+        return step(numbers)
+
+    regions = builder.region(types, before, scf.ConditionOp), builder.region(types, after)
+    loop = builder.insert(scf.WhileOp(builder.values(initial), types, *regions))
+    return [builder.expr(result) for result in loop.results]
 
 
 def _float_remainder(a: Expr, b: Expr) -> Expr:
     """Long division, in which every step is exact."""
     whole, unit = a.apply(math.AbsFOp), b.apply(math.AbsFOp)
     is_defined = (whole < _INFINITY) & (unit > 0)
-    (largest,) = _repeat(lambda x: is_defined & (x + x <= whole), lambda x: [x + x], unit)
-    rest, _ = _repeat(
-        lambda rest, _: is_defined & (rest >= unit),
-        lambda rest, part: [(rest >= part).select(rest - part, rest), part * 0.5],
-        whole,
-        largest,
-    )
+
+    def take_away(numbers: Sequence[Expr]) -> list[Expr]:
+        rest, part = numbers
+        return [(rest >= part).select(rest - part, rest), part * 0.5]
+
+    (largest,) = _repeat(lambda x: is_defined & (x[0] * 2 <= whole), lambda x: [x[0] * 2], unit)
+    rest, _ = _repeat(lambda x: is_defined & (x[0] >= unit), take_away, whole, largest)
     return is_defined.select(rest.apply(math.CopySignOp, a), float("nan"))
 
 

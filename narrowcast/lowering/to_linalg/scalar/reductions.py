@@ -66,11 +66,11 @@ def _reduced(b: ScalarBuilder, kind: str, source: Tensor, axes: Collection[int])
             b.check(size > 0, f"an empty axis has no {kind}")
     loops, element = loops_over(source), wide(source.element)
     start = b.full(without(source.shape, axes), _neutral(kind, element), element)
-    (total,) = b.update(
-        loops,
-        [(start, without(loops, axes))],
-        lambda total: [compute(REDUCTIONS[kind], total, convert(source[loops], element))],
-    )
+
+    def take_in(total: Expr) -> list[Expr]:
+        return [compute(REDUCTIONS[kind], total, convert(source[loops], element))]
+
+    (total,) = b.update(loops, [(start, without(loops, axes))], take_in)
     if kind != "mean":
         return _rounded(b, total, source.element)
     count = b.expr(product(sizes)).convert(arith.IndexCastOp, i64).convert(arith.SIToFPOp, element)
@@ -111,10 +111,10 @@ def lower_dot(b: ScalarBuilder, op: scalar.DotOp) -> list[Tensor]:
     kept, rows = loop_names(len(shape)), len(lhs.shape) - 1
     lhs_index, rhs_index = [*kept[:rows], "k"], kept[rows:]
     rhs_index.insert(axis, "k")
+
+    def take_in(total: Expr) -> list[Expr]:
+        return [compute("add", total, times(lhs[lhs_index], rhs[rhs_index]))]
+
     with b.contracting():
-        (total,) = b.update(
-            [*kept, "k"],
-            [(b.full(shape, 0, element), kept)],
-            lambda total: [compute("add", total, times(lhs[lhs_index], rhs[rhs_index]))],
-        )
+        (total,) = b.update([*kept, "k"], [(b.full(shape, 0, element), kept)], take_in)
     return [_rounded(b, total, result)]

@@ -4,6 +4,7 @@ from typing import Any
 
 from narrowcast.dialects import scalar
 from narrowcast.dialects.scalar.sizes import MAX_ELEMENTS
+from narrowcast.lowering.builder import Expr
 from narrowcast.lowering.to_linalg.scalar.builder import ScalarBuilder
 from narrowcast.lowering.to_linalg.scalar.extents import (
     both,
@@ -21,7 +22,9 @@ def lower_subtensor(b: ScalarBuilder, op: scalar.SubtensorOp) -> list[Tensor]:
     source = b.operand(op.input)
     items: list[Any] = op.items([b.integers(position)[0] for position in op.positions])
     window = {
-        axis: (_span if isinstance(item, slice) else _position)(b, item, axis, source.shape[axis])
+        axis: (_position if isinstance(item, int | Expr) else _span)(
+            b, item, axis, source.shape[axis]
+        )
         for axis, item in enumerate(items)
         if item != slice(None)
     }
