@@ -102,7 +102,7 @@ class Signature:
     @classmethod
     def of(cls, func: FuncOp) -> Signature:
         inputs, outputs = func.function_type.inputs.data, func.function_type.outputs.data
-        hints = [argument.name_hint for argument in func.args]
+        hints = [x.name_hint for x in func.args] if func.body.blocks else [None] * len(inputs)
         try:
             return cls(
                 _parameters("arg", inputs, func.arg_attrs, hints),

@@ -393,6 +393,38 @@ class InstructionOp(_NamedOp):
     assembly_format = _NamedOp.SYNTAX
 
 
+@irdl_op_definition
+class HostOp(IRDLOperation):
+    """Call the service that `callee` declares. This is an effect, and may fail the call.
+
+    On tensors, `sizes` is the shape of the result, if there is one. On buffers, which hold their
+    tensors packed, the last input is room for that result, and `sizes` is all their shapes in turn.
+    """
+
+    name = "machine.host"
+    callee = prop_def(StringAttr)
+    inputs = var_operand_def(TensorType | MemRefType)
+    sizes = var_operand_def(IndexType)
+    outputs = var_result_def(TensorType)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    assembly_format = (
+        "$callee `(` $inputs `)` `[` $sizes `]` attr-dict `:` functional-type($inputs, $outputs)"
+    )
+
+    def __init__(
+        self,
+        callee: str,
+        inputs: Sequence[SSAValue],
+        sizes: Sequence[SSAValue],
+        types: Sequence[Attribute] = (),
+    ) -> None:
+        super().__init__(
+            operands=[inputs, sizes],
+            result_types=[types],
+            properties={"callee": StringAttr(callee)},
+        )
+
+
 Machine = Dialect(
     "machine",
     [
@@ -408,5 +440,6 @@ Machine = Dialect(
         DataOp,
         LanewiseOp,
         InstructionOp,
+        HostOp,
     ],
 )

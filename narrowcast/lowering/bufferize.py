@@ -131,6 +131,8 @@ class _Bufferizer:
                     self._insert_slice(op, builder)
                 case machine.NestOp():
                     self._nest(op, builder)
+                case machine.HostOp():
+                    self._host(op, builder)
                 case scf.ForOp():
                     self._for(op)
                 case scf.WhileOp():
@@ -176,6 +178,15 @@ class _Bufferizer:
         self._address_reads(op)
         for result, element in zip(op.outputs, op.yielded):
             self.views[result].write(Builder.before(op.terminator), element, op.point)
+
+    def _host(self, op: machine.HostOp, builder: Builder) -> None:
+        views = [self.views[value] for value in op.inputs]
+        views = [view if view.is_packed else view.copy(builder) for view in views]
+        for result in op.outputs:
+            self._assign(result, self._fresh(result, builder))
+            views.append(self.views[result])
+        sizes = emit_all(builder, (size for view in views for size in view.sizes))
+        builder.insert(machine.HostOp(op.callee.data, [x.buffer.memory for x in views], sizes))
 
     def _destination(self, op: machine.NestOp, result: SSAValue) -> View | None:
         """The place that the result would later be copied to, if it can be written there now."""

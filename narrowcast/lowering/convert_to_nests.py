@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import affine, arith, scf, tensor
+from xdsl.dialects import affine, arith, func, scf, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     ModuleOp,
@@ -18,10 +18,11 @@ from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.utils.type import get_element_type_or_self
 
+from narrowcast.dialects import machine
 from narrowcast.dialects.upstream import LoopNestOp, axis_groups, merge, stated_shape
 from narrowcast.errors import OperationError
 from narrowcast.lowering.builder import INDEX, Builder, Expr, Operand, with_lanes
-from narrowcast.lowering.indices import Index, constant_of, indices_of, volume
+from narrowcast.lowering.indices import Index, constant_of, emit_all, indices_of, volume
 from narrowcast.lowering.linalg_to_nests import affine_index, convert_loop_nest
 from narrowcast.lowering.nests import functions, inline, nest, read, replace
 from narrowcast.lowering.shapes import (
@@ -244,9 +245,20 @@ def _affine(op: affine.ApplyOp | affine.MinOp, shapes: Shapes, checks: Checks) -
     return [reduce(Expr.min, values)]
 
 
+def _service(op: func.CallOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
+    inputs = list(filter(is_tensor, op.operands))
+    shape = [size for result in op.results for size in stated_shape(result)]
+    sizes = indices_of(merge(shape, op.operands[len(inputs) :]))
+    _check_not_negative(sizes, checks)
+    callee, builder = op.callee.string_value(), checks.builder
+    host = machine.HostOp(callee, inputs, emit_all(builder, sizes), op.result_types)
+    return builder.insert(host).results
+
+
 _CONVERTERS: dict[type[Operation], _Converter] = {
     affine.ApplyOp: _affine,
     affine.MinOp: _affine,
+    func.CallOp: _service,
     tensor.CastOp: _check_view,
     tensor.CollapseShapeOp: _check_view,
     tensor.ConcatOp: _concat,

@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 from narrowcast.errors import OperationError
 from narrowcast.lowering.builder import Builder
 from narrowcast.lowering.nests import erase, functions, inline, replace
+from narrowcast.services import Service
 from narrowcast.signature import find_entry
 
 MAX_OPS = 1_000_000
@@ -22,7 +23,7 @@ MAX_OPS = 1_000_000
 class InlineCallsPass(ModulePass):
     """Replace every call with its callee's body, and drop the private functions.
 
-    With `entry`, only that function stays.
+    With `entry`, only that function stays. Calls of services stay too.
     """
 
     name = "inline-calls"
@@ -40,8 +41,11 @@ class InlineCallsPass(ModulePass):
                 raise OperationError(function, "a function must be one block; use scf for branches")
             for call, callee in calls[function]:
                 replace(call, inline(Builder.before(call), callee.body.block, call.arguments))
+        inside = (inner for function in kept for inner in function.walk())
+        called = {call.callee.root_reference for call in inside if isinstance(call, func.CallOp)}
         for symbol in list(op.ops):
-            if isinstance(symbol, func.FuncOp) and symbol not in kept:
+            is_spare = isinstance(symbol, func.FuncOp) and symbol.sym_name not in called
+            if is_spare and symbol not in kept:
                 erase(symbol)
 
 
@@ -58,6 +62,8 @@ def _calls_from(roots: list[func.FuncOp], defined: Mapping[str, func.FuncOp]) ->
         for call in function.walk():
             if isinstance(call, func.CallOp):
                 if (callee := defined.get(call.callee.string_value())) is None:
+                    if Service.called_by(call):
+                        continue
                     raise OperationError(call, f"{call.callee} has no body to compile")
                 calls[function].append((call, callee))
                 pending.append(callee)

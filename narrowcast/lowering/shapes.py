@@ -90,7 +90,7 @@ class Shapes:
     def derive(self, value: SSAValue) -> Sizes:
         """The sizes that the operands imply, whatever the type claims."""
         match op := value.owner:
-            case machine.NestOp():
+            case machine.NestOp() | machine.HostOp():
                 return indices_of(op.sizes)
             case tensor.EmptyOp():
                 return indices_of(merge(stated_shape(value), op.operands))

@@ -25,7 +25,7 @@ _NEUTRAL: dict[type[Operation], int] = {
 }
 _ABSORBING: dict[type[Operation], int] = {arith.MuliOp: 0, arith.AndIOp: 0, arith.OrIOp: -1}
 _COMMUTATIVE = (arith.AddiOp, arith.MuliOp, arith.AndIOp, arith.OrIOp, arith.XOrIOp)
-_EFFECTS = (cf.AssertOp, machine.WriteOp, machine.PrefetchOp, machine.ResultOp)
+_EFFECTS = (cf.AssertOp, machine.WriteOp, machine.PrefetchOp, machine.ResultOp, machine.HostOp)
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,9 @@ class Crossings:
                     erase(op)
                 elif op.dialect_name() == "scf":
                     self._strip_control_flow(op)
-                elif any(map(is_tensor, op.results)):
+                elif any(map(is_tensor, op.results)) or (
+                    isinstance(op, machine.HostOp) and any(map(is_tensor, op.inputs))
+                ):
                     erase(op)
 
     def _operands(self, op: Operation) -> list[SSAValue]:

@@ -16,6 +16,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
 from narrowcast.errors import OperationError
+from narrowcast.services import Service
 
 _TWO_RESULTS = {arith.AddUIExtendedOp, arith.MulUIExtendedOp, arith.MulSIExtendedOp}
 _OPS = {
@@ -40,7 +41,10 @@ _ELEMENTS = {
 
 def require_supported(function: func.FuncOp) -> None:
     for op in function.walk():
-        if type(op) not in _OPS:
+        if Service.called_by(op):
+            if _is_per_element(op):
+                raise OperationError(op, "a service cannot be called for each element of a tensor")
+        elif type(op) not in _OPS:
             raise OperationError(op, f"{op.name} cannot be compiled")
         if any(len(region.blocks) > 1 for region in op.regions):
             raise OperationError(op, f"{op.name} has several blocks; use scf for branches")

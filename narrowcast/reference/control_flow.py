@@ -11,9 +11,11 @@ from xdsl.dialects import cf, func, scf
 from xdsl.ir import Region
 from xdsl.traits import SymbolTable
 
+from narrowcast.dialects.upstream import merge, stated_shape
 from narrowcast.errors import Error, OperationError
 from narrowcast.reference.in_place import carries_privately, writable
-from narrowcast.reference.interpreter import Interpreter, Values, integers, meaning
+from narrowcast.reference.interpreter import Interpreter, Values, dtype_in, integers, meaning
+from narrowcast.services import Service, is_service
 
 
 def _run_where(
@@ -84,6 +86,8 @@ def execute_region(interpreter: Interpreter, op: scf.ExecuteRegionOp, operands: 
 @meaning(func.CallOp)
 def call(interpreter: Interpreter, op: func.CallOp, operands: Values) -> Values:
     callee = SymbolTable.lookup_symbol(op, op.callee)
+    if isinstance(callee, func.FuncOp) and is_service(callee):
+        return _call_service(Service.of(callee), op, operands)
     if not isinstance(callee, func.FuncOp) or not callee.body.blocks:
         raise Error(f"{op.callee} has no body to run")
     # A function may call itself, so each call has values of its own.
@@ -94,6 +98,13 @@ def call(interpreter: Interpreter, op: func.CallOp, operands: Values) -> Values:
         raise Error(f"calls of {op.callee} nest too deeply") from None
     finally:
         interpreter.values = caller
+
+
+def _call_service(service: Service, op: func.CallOp, operands: Values) -> Values:
+    inputs, sizes = operands[: len(service.inputs)], integers(operands[len(service.inputs) :])
+    shapes = [merge(stated_shape(result), sizes) for result in op.results]
+    arrays = service.run([np.asarray(each) for each in inputs], shapes)
+    return tuple(array.view(dtype_in(result)) for array, result in zip(arrays, op.results))
 
 
 @meaning(cf.AssertOp)

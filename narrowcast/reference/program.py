@@ -3,8 +3,10 @@
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from narrowcast import world
 from narrowcast.dialects.arrays import Array
 from narrowcast.reference.interpreter import Interpreter, dtype_in
+from narrowcast.services import needs_world
 from narrowcast.signature import Signature, find_entry
 
 
@@ -14,6 +16,8 @@ class Reference:
     def __init__(self, module: ModuleOp, entry: str | None = None) -> None:
         self._function = find_entry(module, entry)
         self.signature = Signature.of(self._function)
+        if needs_world(module):
+            world.join()
 
     def __call__(self, /, *args: object, **kwargs: object) -> tuple[Array, ...]:
         # The views turn integers that are marked unsigned into signless ones, and back.

@@ -5,6 +5,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from narrowcast.dialects import scalar
 from narrowcast.errors import Error
+from narrowcast.reference import world as world  # It registers the meanings of the effects.
 from narrowcast.reference.interpreter import Interpreter, Values, meaning
 
 

@@ -15,6 +15,7 @@ from llvmlite import ir
 from narrowcast.errors import Error
 from narrowcast.lowering.llvm.emitter import ALLOCATE
 from narrowcast.lowering.llvm.types import (
+    BYTE,
     INT,
     NULL,
     POINTER,
@@ -77,6 +78,11 @@ def emit_entry(python: PythonApi, kernel: ir.Function, signature: Signature, ear
 
     with builder.if_then(builder.not_(_is_null(builder, message)), likely=False):
         api("Py_DecRef", VOID, results)
+        # An empty message says that a service has raised an exception.
+        is_empty = builder.icmp_unsigned("==", builder.load(message, typ=BYTE), BYTE(0))
+        has_raised = builder.not_(_is_null(builder, api("PyErr_Occurred", POINTER)))
+        with builder.if_then(builder.and_(is_empty, has_raised)):
+            builder.ret(NULL)
         api("PyErr_Clear", VOID)
         text = api("PyBytes_FromString", POINTER, message)
         with builder.if_then(builder.not_(_is_null(builder, text))):

@@ -13,6 +13,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from narrowcast import world
 from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import Array
 from narrowcast.errors import Error
@@ -24,7 +25,9 @@ from narrowcast.lowering.to_linalg import ConvertToLinalgPass
 from narrowcast.runtime import jit
 from narrowcast.runtime.constants import Constants
 from narrowcast.runtime.entry import ENTRY, emit_entry
+from narrowcast.runtime.host import emit_services
 from narrowcast.runtime.python_api import PythonApi, builtin_function
+from narrowcast.services import needs_world
 from narrowcast.signature import Signature, find_entry
 from narrowcast.transforms.amp_convert import AmpConvertPass
 from narrowcast.transforms.quant_convert import QuantConvertPass
@@ -65,6 +68,8 @@ def compile_module(module: ModuleOp, precision: str, cpu: str, entry: str | None
     function = find_entry(module, entry)
     signature, name = Signature.of(function), function.sym_name.data
     function.sym_visibility = None
+    if needs_world(module):
+        world.join()
     steps = (
         InlineCallsPass(name),
         *PRECISIONS[precision],
@@ -77,6 +82,7 @@ def compile_module(module: ModuleOp, precision: str, cpu: str, entry: str | None
 
     code = ir.Module()
     constants, python = Constants(code), PythonApi(code)
+    emit_services(python, code, module)
     kernel = emit_function(code, function, _KERNEL, constants.add)
     kernel.linkage = "private"
     prologue = takewhile(lambda op: not op.regions, function.body.block.ops)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import narrowcast
 from narrowcast.errors import Error
+from narrowcast.world import join, launcher
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -31,21 +32,29 @@ def _import(args: argparse.Namespace) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
+    from narrowcast.services import needs_world
     from narrowcast.tools import npz
 
     module = narrowcast.load(args.model)
+    world = join() if needs_world(module) else None
     signature = _signature(module, args)
     inputs = _read_inputs(signature, args.inputs)
     program = narrowcast.compile(module, precision=args.precision, **_compile_options(args))
     results = program(*inputs.values())
-    npz.write(args.output, {each.name: array for each, array in zip(signature.results, results)})
+    if world is not None:  # No rank writes its results if another fails to compute its own.
+        world.meet("has finished the program")
+    named = {each.name: array for each, array in zip(signature.results, results)}
+    npz.write(launcher.own_output(args.output), named)
 
 
 def _bench(args: argparse.Namespace) -> None:
     from narrowcast.analysis.bench import measure, table
     from narrowcast.analysis.inputs import random_inputs
+    from narrowcast.services import needs_world
 
     module = narrowcast.load(args.model)
+    if launcher.launched_as()[1] > 1 and needs_world(module):
+        raise Error("bench cannot keep several ranks in step; run it without mpiexec")
     signature = _signature(module, args)
     if args.inputs is None:
         inputs = random_inputs(signature, dict(args.shape))
@@ -67,6 +76,7 @@ def _read_inputs(signature: Signature, path: str | None) -> dict[str, Array]:
     """The arguments in order, checked before any time goes into compiling."""
     from narrowcast.tools import npz
 
+    path = path and launcher.own_input(path)
     arrays = {} if path is None else npz.read(path)
     try:
         checked = signature.bind((), arrays)
@@ -119,6 +129,10 @@ def _parser() -> argparse.ArgumentParser:
     run = command("run", _run, "compile a model and call it once")
     run.add_argument("--inputs", metavar="IN.npz", help="one array for each argument, by name")
     run.add_argument("-o", "--output", metavar="OUT.npz", required=True, help="for the results")
+    run.epilog = (
+        "Under mpiexec, {rank} in either path stands for each process's rank. "
+        "Without it, the results go to OUT.rank0.npz, OUT.rank1.npz and so on."
+    )
 
     bench = command("bench", _bench, "show a precision's speed and error beside float32")
     inputs = bench.add_mutually_exclusive_group()
@@ -142,17 +156,29 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _report(cause: object) -> None:
+    rank, size = launcher.launched_as()
+    # In one write, so that the lines of several ranks do not mix.
+    sys.stderr.write(f"narrowcast: error: {f'rank {rank}: ' * (size > 1)}{cause}\n")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    if status := _attempt(argv):
+        launcher.end_job(status)
+    return status
+
+
+def _attempt(argv: Sequence[str] | None) -> int:
     try:
         args = _parser().parse_args(argv)
         args.handler(args)
         sys.stdout.flush()
     except (Error, MemoryError) as error:
-        print(f"narrowcast: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        _report(str(error) or "out of memory")
         return 1
     except OSError as error:
         if not isinstance(error, BrokenPipeError):  # That is only a reader leaving, as `head` does.
-            print(f"narrowcast: error: {error}", file=sys.stderr)
+            _report(error)
         # If standard output is at fault, Python's own flush at exit would fail as well.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

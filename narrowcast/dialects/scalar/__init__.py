@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from narrowcast.dialects.scalar import world
 from narrowcast.dialects.scalar.base import PureOp, ScalarOp
 from narrowcast.dialects.scalar.elementwise import CheckNonFiniteOp, ConvertOp, ElementwiseOp
 from narrowcast.dialects.scalar.kinds import KINDS
@@ -38,6 +39,7 @@ __all__ = [
     "SubtensorOp",
     "TargetedOp",
     "UnpackOp",
+    "world",
 ]
 
 Scalar = Dialect(
@@ -58,5 +60,6 @@ Scalar = Dialect(
         ShapeOfOp,
         SubtensorOp,
         UnpackOp,
+        *world.OPS,
     ],
 )

@@ -3,10 +3,14 @@
 The emitted function takes a pointer for each argument, followed by that argument's dynamic sizes,
 and then `allocate` and `context`. It calls `allocate(context, position, sizes)` for the memory of
 each result. It returns null, or an error message; then the results hold nothing of use.
+
+For `machine.host` it calls the function `host_name(callee)`, which returns null or a message too.
+That takes an array of 64-bit words: the op's place as a C string, and then its operands.
 """
 
 from collections.abc import Callable, Sequence
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from llvmlite import ir
@@ -62,6 +66,10 @@ def emit_function(
     module: ir.Module, function: func.FuncOp, symbol: str, constants: Constants
 ) -> ir.Function:
     return _Emitter(module, function, symbol, constants).builder.function
+
+
+def host_name(callee: str) -> str:
+    return f"host.{quote(callee)}"
 
 
 def _shape(value: SSAValue) -> tuple[int, ...]:
@@ -185,6 +193,8 @@ class _Emitter:
                 return [builder.bitcast(operands[0], type)]
             case cf.AssertOp():
                 self._require(operands[0], op.msg.data)
+            case machine.HostOp():
+                self._host(op, operands)
             case scf.ForOp():
                 return self._loop(op, operands)
             case scf.WhileOp():
@@ -199,9 +209,22 @@ class _Emitter:
                 return [value]
         return ()
 
+    def _text(self, text: str) -> Any:
+        return constant_bytes(self.builder.module, "message", text.encode(errors="replace") + b"\0")
+
     def _require(self, condition: Any, message: str) -> None:
+        self._leave_unless(condition, self._text(message))
+
+    def _host(self, op: machine.HostOp, operands: Sequence[Any]) -> None:
         builder = self.builder
-        text = constant_bytes(builder.module, "message", message.encode(errors="replace") + b"\0")
+        words = on_stack(builder, SIZE, 1 + len(operands))
+        for position, word in enumerate([self._text(place_of(op)), *operands]):
+            builder.store(word, advance(builder, words, position, SIZE))
+        message = call(builder, host_name(op.callee.data), POINTER, [words])
+        self._leave_unless(builder.icmp_unsigned("==", message, NULL), message)
+
+    def _leave_unless(self, condition: Any, text: Any) -> None:
+        builder = self.builder
         self.messages.append((text, builder.block))
         holds = builder.append_basic_block()
         builder.cbranch(condition, holds, self.exit).set_weights([1 << 20, 1])

@@ -73,6 +73,8 @@ KINDS: dict[str, Kind] = {
     ),
     **_rows(Kind.MOVEMENT, "scalar", "shape_of is_scalar"),
     **_rows(Kind.OTHER, "scalar", "convert check_non_finite"),
+    # Ranks must agree on a dtype, also where they run different code.
+    **{op.name: Kind.OTHER for op in scalar.world.OPS},
 }
 
 # The kinds of `scalar.elementwise` that are more than plain arithmetic.

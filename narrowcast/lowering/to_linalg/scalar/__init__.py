@@ -12,6 +12,7 @@ from narrowcast.dialects.shapes import shape_of
 from narrowcast.lowering.to_linalg.scalar import elementwise, layout, reductions, subtensor
 from narrowcast.lowering.to_linalg.scalar.builder import ScalarBuilder
 from narrowcast.lowering.to_linalg.scalar.extents import equal
+from narrowcast.lowering.to_linalg.scalar.world import lower_world_op
 from narrowcast.lowering.to_linalg.tensors import Tensor
 
 _LOWERINGS: dict[type[Operation], Callable[[ScalarBuilder, Any], Sequence[Tensor]]] = {
@@ -30,6 +31,7 @@ _LOWERINGS: dict[type[Operation], Callable[[ScalarBuilder, Any], Sequence[Tensor
     scalar.ShapeOfOp: layout.lower_shape_of,
     scalar.SubtensorOp: subtensor.lower_subtensor,
     scalar.UnpackOp: layout.lower_unpack,
+    **dict.fromkeys(scalar.world.OPS, lower_world_op),
 }
 
 
