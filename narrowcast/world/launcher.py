@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,9 @@ _VARIABLES = (
 )
 
 RANK = "{rank}"
+
+# A launcher that is told to abort drops the output that it has not passed on yet.
+_SECONDS_FOR_OUTPUT = 0.5
 
 
 def launched_as() -> tuple[int, int]:
@@ -47,6 +51,7 @@ def end_job(status: int) -> None:
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError):
             stream.flush()
+    time.sleep(_SECONDS_FOR_OUTPUT)
     mpi: Any = sys.modules.get("mpi4py.MPI")
     if mpi is not None and mpi.Is_initialized():
         if not mpi.Is_finalized():
