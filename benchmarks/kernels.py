@@ -6,6 +6,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 import argparse
 from functools import partial
+from itertools import cycle, islice
 
 import ml_dtypes
 import numpy as np
@@ -99,10 +100,10 @@ def chain(cpu: str | None) -> None:
         module = parse(f"""
           func.func @main(%x: {wide}, %a: {narrow}, %b: {narrow}) -> {narrow} {{
             %0 = "amp.cast"(%x) <{{dtype = {name}}}> : ({wide}) -> {narrow}
-            %1 = arith.mulf %0, %a : {narrow}
-            %2 = arith.addf %1, %b : {narrow}
-            %3 = math.tanh %2 : {narrow}
-            %4 = arith.mulf %3, %a : {narrow}
+            %1 = scalar.elementwise "mul" %0, %a : ({narrow}, {narrow}) -> {narrow}
+            %2 = scalar.elementwise "add" %1, %b : ({narrow}, {narrow}) -> {narrow}
+            %3 = scalar.elementwise "tanh" %2 : ({narrow}) -> {narrow}
+            %4 = scalar.elementwise "mul" %3, %a : ({narrow}, {narrow}) -> {narrow}
             return %4 : {narrow}
           }}""")
         program = narrowcast.compile(module, cpu=cpu)
@@ -122,7 +123,51 @@ def chain(cpu: str | None) -> None:
             report(f"chain in {name}, {length}", partial(program, x, *halves), peers)
 
 
-SECTIONS = {"matmul": matmul, "cast": cast, "chain": chain}
+def reductions(cpu: str | None) -> None:
+    """Of a whole float32 vector."""
+    vector, scalar = "tensor<?xf32>", "tensor<f32>"
+    lines = {
+        "sum": f'scalar.reduce "sum" %x : ({vector})',
+        "max": f'scalar.reduce "max" %x : ({vector})',
+        "dot": f"scalar.dot %x, %y : ({vector}, {vector})",
+    }
+    for name, line in lines.items():
+        module = parse(f"""
+          func.func @main(%x: {vector}, %y: {vector}) -> {scalar} {{
+            %r = {line} -> {scalar}
+            return %r : {scalar}
+          }}""")
+        program = narrowcast.compile(module, cpu=cpu)
+        for length in LENGTHS:
+            pair = rng.random(length, np.float32), rng.random(length, np.float32)
+            used = pair if name == "dot" else pair[:1]
+            in_numpy = getattr(np.ndarray, name)
+            check(program(*pair)[0], in_numpy(*(x.astype(float) for x in used)), 2e-7)
+            in_torch = partial(getattr(torch, name), *map(torch.from_numpy, used))
+            peers = {"numpy": partial(in_numpy, *used), "torch": in_torch}
+            report(f"{name}, {length}", partial(program, *pair), peers)
+
+
+def scalars(cpu: str | None) -> None:
+    """100 ops of rank 0, each needing the last, beside a program that only returns its argument."""
+    type, x = "tensor<f32>", np.array(0.5, np.float32)
+
+    def program(count: int):
+        kinds = islice(cycle(["add", "mul", "sub", "max"]), count)
+        lines = [
+            f'%v{n + 1} = scalar.elementwise "{kind}" %v{n}, %v0 : ({type}, {type}) -> {type}'
+            for n, kind in enumerate(kinds)
+        ]
+        body = "\n".join([*lines, f"return %v{count} : {type}"])
+        module = parse(f"func.func @main(%v0: {type}) -> {type} {{ {body} }}")
+        compiled = narrowcast.compile(module, cpu=cpu)
+        check(compiled(x)[0], narrowcast.reference(module)(x)[0], 0)
+        return partial(compiled, x)
+
+    report("100 scalar ops", program(100), {"empty call": program(0)})
+
+
+SECTIONS = {each.__name__: each for each in (matmul, cast, chain, reductions, scalars)}
 
 
 def main() -> None:

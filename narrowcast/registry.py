@@ -35,6 +35,7 @@ PASSES = {
     "fuse-nests": _lazy("lowering.fuse_nests", "FuseNestsPass"),
     "pack-weights": _lazy("lowering.cpu.pack_weights", "PackWeightsPass"),
     "bufferize": _lazy("lowering.bufferize", "BufferizePass"),
+    "specialize-strides": _lazy("lowering.specialize_strides", "SpecializeStridesPass"),
     "join-loops": _lazy("lowering.join_loops", "JoinLoopsPass"),
     "tile-contractions": _lazy("lowering.cpu.tile_contractions", "TileContractionsPass"),
     "vectorize": _lazy("lowering.cpu.vectorize", "VectorizePass"),

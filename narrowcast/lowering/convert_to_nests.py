@@ -7,10 +7,11 @@ from itertools import product
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import affine, arith, func, scf, tensor
+from xdsl.dialects import affine, arith, cf, func, scf, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     ModuleOp,
+    StringAttr,
     f64,
     i64,
 )
@@ -20,7 +21,7 @@ from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.upstream import LoopNestOp, axis_groups, merge, stated_shape
-from narrowcast.errors import OperationError
+from narrowcast.errors import OperationError, place_of
 from narrowcast.lowering.builder import INDEX, Builder, Expr, Operand, with_lanes
 from narrowcast.lowering.indices import Index, constant_of, emit_all, indices_of, volume
 from narrowcast.lowering.linalg_to_nests import affine_index, convert_loop_nest
@@ -59,6 +60,8 @@ class ConvertToNestsPass(ModulePass):
                     replace(inner, _as_branches(inner))
                 elif isinstance(inner, scf.ForOp):
                     mark_resized(inner)
+                elif isinstance(inner, cf.AssertOp):
+                    inner.msg = StringAttr(f"{place_of(inner)}: {inner.msg.data}")
             _convert_inside(function, Shapes())
 
 

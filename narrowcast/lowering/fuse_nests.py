@@ -173,7 +173,9 @@ def _fuse(producer: machine.NestOp) -> None:
         around = [outer for outer in ancestors(reads[0]) if consumer.is_ancestor(outer)]
         loops = [outer for outer in around if isinstance(outer, machine.NestOp | machine.ReduceOp)]
         computed = any(
-            isinstance(variable.owner, Operation) and is_inside(variable, consumer)
+            (isinstance(variable.owner, Operation) and is_inside(variable, consumer))
+            # A chosen stride may be 0, which would repeat a whole reduction for every element.
+            or (reduces and isinstance(variable.owner, arith.SelectOp))
             for index in indices
             for variable in index.variables
         )

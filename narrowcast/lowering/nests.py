@@ -124,6 +124,11 @@ def read(
     return builder.emit(machine.ReadOp(source, emit_all(builder, indices), condition))
 
 
+def offset_of(op: machine.ReadOp | machine.WriteOp) -> Index:
+    """Of an access to a buffer."""
+    return Index.of(op.indices[0] if isinstance(op, machine.ReadOp) else op.offset)
+
+
 def copy_ops(builder: Builder, ops: Iterable[Operation], values: ValueMap) -> None:
     """Insert copies of `ops` that use `values`, and record their results there."""
     for op in ops:

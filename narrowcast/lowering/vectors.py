@@ -30,9 +30,18 @@ def reinterpret(source: Expr, element: Attribute) -> Expr:
     return source.builder.emit(vector.BitcastOp(source.value, type))
 
 
-def shuffle(source: Expr, lanes: Sequence[int]) -> Expr:
+def shuffle(source: Expr, lanes: Sequence[int], second: Expr | None = None) -> Expr:
+    """Pick lanes. Those of `second` are numbered on from those of `source`."""
     mask, type = DenseArrayBase.from_list(i64, lanes), VectorType(source.element_type, [len(lanes)])
-    return source.builder.emit(vector.ShuffleOp(source.value, source.value, mask, result_type=type))
+    op = vector.ShuffleOp(source.value, (second or source).value, mask, result_type=type)
+    return source.builder.emit(op)
+
+
+def interleave(even: Expr, odd: Expr) -> list[Expr]:
+    """Two vectors that take their lanes from the given ones in turn."""
+    count = lanes_of(even.type) or 1
+    order = [lane // 2 + lane % 2 * count for lane in range(2 * count)]
+    return [shuffle(even, order[:count], odd), shuffle(even, order[count:], odd)]
 
 
 def first_lane(source: Expr) -> Expr:

@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects import machine
+from narrowcast.dialects.arrays import HALVES
 from narrowcast.dialects.upstream import stated_shape
 from narrowcast.lowering.builder import INDEX, Builder, Expr
 from narrowcast.lowering.cpu.panels import Panels
@@ -77,11 +78,16 @@ def _pack(consumer: machine.NestOp, target: Target, shapes: Shapes) -> None:
         return
     columns = Index.of(consumer.sizes[column]).estimate
     lanes = max(target.lanes(group[0].total.type) for group in groups.values())
-    vectors = min(max(1, _PANEL_VECTORS // max(map(len, groups.values()))), -(-columns // lanes))
+    vectors = max(1, min(-(-columns // lanes), *map(_vectors_per_product, groups.values())))
     for group in groups.values():
         panels = Panels([product.weights for product in group], shapes)
         if columns >= _MIN_COLUMNS and _repays_packing(panels):
             _contract(group, panels, vectors * lanes)
+
+
+def _vectors_per_product(products: Sequence[Product]) -> int:
+    # With one row, 16-bit weights arrive faster than four chains of float sums can take them.
+    return _PANEL_VECTORS * (2 if products[0].weights.value.type in HALVES else 1) // len(products)
 
 
 def _repays_packing(panels: Panels) -> bool:

@@ -20,6 +20,7 @@ from narrowcast.lowering.inline_calls import InlineCallsPass
 from narrowcast.lowering.join_loops import JoinLoopsPass
 from narrowcast.lowering.plan_memory import PlanMemoryPass
 from narrowcast.lowering.simplify import SimplifyPass
+from narrowcast.lowering.specialize_strides import SpecializeStridesPass
 
 CPU = "narrowcast.cpu"
 """On a lowered module: the CPU that it is for."""
@@ -46,6 +47,7 @@ class LowerToCpuPass(ModulePass):
             FoldConstantsPass(),
             FuseNestsPass(),
             BufferizePass(),
+            SpecializeStridesPass(),
             JoinLoopsPass(),
             TileContractionsPass(self.cpu),
             VectorizePass(self.cpu),

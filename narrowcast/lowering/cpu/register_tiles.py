@@ -5,17 +5,16 @@ from functools import cache, reduce
 from itertools import product
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import i32
+from xdsl.dialects.builtin import bf16, f32, i32
 from xdsl.ir import SSAValue
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
 from narrowcast.lowering.builder import Builder, Expr, with_lanes
 from narrowcast.lowering.cpu.targets import Target
-from narrowcast.lowering.cpu.widen import offset_of
 from narrowcast.lowering.indices import Index, IndexLike, dot, row_major_strides, volume
-from narrowcast.lowering.nests import ValueMap, copy_ops, loops, ops_for, read
-from narrowcast.lowering.vectors import bits_in, first_lane, reinterpret
+from narrowcast.lowering.nests import ValueMap, copy_ops, loops, offset_of, ops_for, read
+from narrowcast.lowering.vectors import bits_in, first_lane, interleave, reinterpret
 
 # A dot product takes several cycles, so this many sums must be under way to keep the units busy.
 _INDEPENDENT_SUMS = 8
@@ -51,14 +50,15 @@ class RegisterTiles:
         self.element = op.sums[0].type
         self.lanes = target.lanes(self.element)
         self.columns = len(op.sums) * self.width
-        stored = get_element_type_or_self(op.panels.type)
-        self.dot_product = target.dot_product_for(stored, stored) if self.group > 1 else None
+        types = op.yielded[0].type, get_element_type_or_self(op.panels.type)
+        self.dot_product = target.dot_product_for(*types) if self.group > 1 else None
         self.max_rows, self.max_vectors = target.byte_tile if self.group == 4 else target.tile
         self.reads = [x.owner for x in op.yielded if isinstance(x.owner, machine.ReadOp)]
         total_columns = Index.of(consumer.sizes[consumer.point.index(op.column)]).estimate
         self.prefetches = panel_bytes(op) * total_columns // self.width >= _PREFETCH_FROM_BYTES
         self.start_ops = ops_for(op.start, consumer)
-        sizes = [self.max_rows, len(op.sums), strip * self.width]
+        self.strip_width = strip * self.width
+        sizes = [self.max_rows, len(op.sums), self.strip_width]
         self.strides = row_major_strides(sizes)
         self.tile = builder.emit(machine.AllocOp(builder.values(sizes), self.element)).value
 
@@ -76,17 +76,30 @@ class RegisterTiles:
             dict[SSAValue, IndexLike](values) | ({self.row: Index.of(top) + n} if self.row else {})
             for n in range(rows)
         ]
-        corner = place * self.width
-        # Few rows leave registers for more columns at a time.
-        span = self.lanes * (self.max_rows // rows * self.max_vectors)
-        for left in range(0, self.columns, span):
-            columns = range(left, min(left + span, self.columns), self.lanes)
-            sums = self._accumulate(points, start, columns)
-            for (row, column), total in zip(product(range(rows), columns), sums):
-                offset = corner + (
-                    dot([row, *divmod(column, self.width)], self.strides).constant or 0
-                )
+        # Few rows leave registers for more columns at a time; the passes share those evenly.
+        vectors = self.columns // self.lanes
+        passes = -(-vectors // (self.max_rows // rows * self.max_vectors))
+        span = self.lanes * -(-vectors // passes)
+
+        def run(left: Expr, count: int) -> None:
+            columns = range(0, count, self.lanes)
+            sums = self._accumulate(points, start + Index.of(left) * self.group, columns)
+            if self._in_pairs(columns):
+                sums = [half for pair in zip(sums[::2], sums[1::2]) for half in interleave(*pair)]
+            corners = [self._place_in_tile(left + column, place) for column in columns]
+            for (row, corner), total in zip(product(range(rows), corners), sums):
+                offset = corner + row * len(self.op.sums) * self.strip_width
                 self.builder.insert(machine.WriteOp(total.value, self.tile, offset.value))
+
+        whole, rest = divmod(self.columns, span)
+        loops(self.builder, [whole], lambda number, _: run(number[0] * span, span))
+        if rest:
+            run(self.builder.constant(whole * span), rest)
+
+    def _place_in_tile(self, column: Expr, place: Expr) -> Expr:
+        if len(self.op.sums) > 1:
+            column = column // self.width * self.strip_width + column % self.width
+        return place * self.width + column
 
     def _accumulate(self, points: Sequence[_Point], panel: Index, columns: range) -> Sequence[Expr]:
         builder, count = self.builder, len(points) * len(columns)
@@ -94,7 +107,7 @@ class RegisterTiles:
         # Only integer sums are split into chains, as that would change how float sums round.
         splits = self.dot_product and self.dot_product.chained and self.element == i32
         chains = max(1, _INDEPENDENT_SUMS // count) if splits else 1
-        unroll = max(chains, 2 if count <= _INDEPENDENT_SUMS else 1)
+        unroll = max(chains, 2 if count < _INDEPENDENT_SUMS else 1)
         stride = self.group * unroll
         zero = builder.constant(0, with_lanes(self.element, self.lanes))
 
@@ -133,10 +146,15 @@ class RegisterTiles:
 
         def step(term: Expr, *sums: Expr) -> Sequence[Expr]:
             here = first_weight + term * self.columns
+            together = 2 if self._in_pairs(columns) else 1
 
             @cache
+            def load(column: int) -> Sequence[Expr]:
+                return self._weights(here, column * self.group, together)
+
             def weights(column: int) -> Expr:
-                return self._weights(here, column * self.group)
+                number = column // self.lanes % together
+                return load(column - number * self.lanes)[number]
 
             @cache
             def data(row: int) -> list[Expr]:
@@ -149,22 +167,30 @@ class RegisterTiles:
             # The shorter side stays in registers while the longer one passes by.
             by_column = len(rows) < len(columns)
             for row, column in sorted(totals, key=lambda place: place[by_column]):
-                totals[row, column] = self._multiply_add(
-                    totals[row, column], data(row), weights(column)
-                )
+                total = totals[row, column]
+                totals[row, column] = self._multiply_add(total, data(row), weights(column))
             return list(totals.values())
 
         return step
 
-    def _weights(self, start: Expr, offset: int) -> Expr:
+    def _in_pairs(self, columns: range) -> bool:
+        """Whether one load gives two vectors: a bf16 is the upper half of an f32, so the even
+        columns and the odd ones are each one instruction away."""
+        widens = (get_element_type_or_self(self.op.panels.type), self.element) == (bf16, f32)
+        return widens and not self.dot_product and len(columns) % 2 == 0
+
+    def _weights(self, start: Expr, offset: int, vectors: int) -> Sequence[Expr]:
         size = bits_in(self.op.panels.type) // 8
         if self.prefetches and offset * size % _CACHE_LINE_BYTES == 0:
             ahead = start + (offset + _PREFETCH_AHEAD_BYTES // size)
             self.builder.insert(machine.PrefetchOp(self.op.panels, ahead.value))
-        weights = self._read(self.op.panels, start + offset, self.lanes * self.group)
+        weights = self._read(self.op.panels, start + offset, self.lanes * self.group * vectors)
+        if vectors == 2:
+            pairs = reinterpret(weights, i32)
+            return [reinterpret(half, f32) for half in (pairs << 16, pairs & -0x10000)]
         if self.dot_product or weights.element_type == self.element:
-            return weights
-        return weights.convert(arith.ExtFOp, self.element)
+            return [weights]
+        return [weights.convert(arith.ExtFOp, self.element)]
 
     def _read(self, buffer: SSAValue, offset: Expr, lanes: int | None) -> Expr:
         type = with_lanes(buffer.type, lanes)
@@ -172,7 +198,7 @@ class RegisterTiles:
 
     def _data(self, buffer: SSAValue, offset: Expr) -> Expr:
         """One group of a row's terms, repeated for every column."""
-        if self.group == 1:
+        if not self.dot_product:
             return self._read(buffer, offset, None).splat(self.lanes)
         group = self._read(buffer, offset, self.group)
         return reinterpret(

@@ -14,7 +14,7 @@ from narrowcast.dialects import machine
 from narrowcast.lowering.builder import INDEX, Builder, Expr
 from narrowcast.lowering.cpu.products import column_axis
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
-from narrowcast.lowering.cpu.widen import Widener, can_widen, fold_lanes, offset_of
+from narrowcast.lowering.cpu.widen import Widener, can_widen, fold_lanes
 from narrowcast.lowering.float_sums import is_long_sum, split_sum
 from narrowcast.lowering.indices import constant_of
 from narrowcast.lowering.nests import (
@@ -25,6 +25,7 @@ from narrowcast.lowering.nests import (
     inline,
     loops,
     nests_in,
+    offset_of,
     outer_ops,
     replace,
 )

@@ -8,8 +8,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from narrowcast.dialects import machine
 from narrowcast.lowering.builder import INDEX, Builder, Expr, lanes_of, with_lanes
-from narrowcast.lowering.indices import INDEX_ARITHMETIC, Index
-from narrowcast.lowering.nests import ValueMap, block_of, copy_ops, dependencies, loops
+from narrowcast.lowering.indices import INDEX_ARITHMETIC
+from narrowcast.lowering.nests import ValueMap, block_of, copy_ops, dependencies, loops, offset_of
 from narrowcast.lowering.simplify import is_scalar_arithmetic
 from narrowcast.lowering.vectors import first_lane, lane_numbers, shuffle
 
@@ -19,10 +19,6 @@ _WIDENED = (machine.ReadOp, machine.WriteOp, machine.ReduceOp, machine.YieldOp, 
 def can_widen(op: Operation) -> bool:
     inner = [x for x in op.walk() if x is not op]
     return all(is_scalar_arithmetic(x) or isinstance(x, _WIDENED) for x in inner)
-
-
-def offset_of(op: machine.ReadOp | machine.WriteOp) -> Index:
-    return Index.of(op.indices[0] if isinstance(op, machine.ReadOp) else op.offset)
 
 
 def fold_lanes(vector: Expr, combine: Callable[[Expr, Expr], Expr]) -> Expr:
