@@ -13,11 +13,15 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.type import get_element_type_or_self
 
+from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import dtype_of
 from narrowcast.lowering.builder import INDEX, Builder, Expr, lanes_of, with_lanes
+
+CACHE_LINE_BYTES = 64
+_PREFETCH_AHEAD_BYTES = 2048
 
 
 def bits_in(type: Attribute) -> int:
@@ -52,6 +56,14 @@ def lane_numbers(builder: Builder, lanes: int, element: Attribute = INDEX) -> Ex
     numbers = BytesAttr(np.arange(lanes, dtype=dtype_of(element)).tobytes())
     type = cast(Any, with_lanes(element, lanes))
     return builder.emit(arith.ConstantOp(DenseIntOrFPElementsAttr(type, numbers)))
+
+
+def prefetch_after(builder: Builder, buffer: SSAValue, offset: Expr, count: int) -> None:
+    """Ask for the elements that a loop, which now reads `count` at `offset`, will need later."""
+    size = bits_in(buffer.type) // 8
+    for start in range(0, count * size, CACHE_LINE_BYTES):
+        ahead = offset + (start + _PREFETCH_AHEAD_BYTES) // size
+        builder.insert(machine.PrefetchOp(buffer, ahead.value))
 
 
 def leading_lanes(count: Expr, lanes: int) -> Expr:

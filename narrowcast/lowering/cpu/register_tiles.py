@@ -14,7 +14,14 @@ from narrowcast.lowering.builder import Builder, Expr, with_lanes
 from narrowcast.lowering.cpu.targets import Target
 from narrowcast.lowering.indices import Index, IndexLike, dot, row_major_strides, volume
 from narrowcast.lowering.nests import ValueMap, copy_ops, loops, offset_of, ops_for, read
-from narrowcast.lowering.vectors import bits_in, first_lane, interleave, reinterpret
+from narrowcast.lowering.vectors import (
+    CACHE_LINE_BYTES,
+    bits_in,
+    first_lane,
+    interleave,
+    prefetch_after,
+    reinterpret,
+)
 
 # A dot product takes several cycles, so this many sums must be under way to keep the units busy.
 _INDEPENDENT_SUMS = 8
@@ -22,8 +29,6 @@ _INDEPENDENT_SUMS = 8
 # Weights beyond this size come from the last cache or from memory, which the CPU's own prefetching
 # does not keep up with.
 _PREFETCH_FROM_BYTES = 512 << 10
-_PREFETCH_AHEAD_BYTES = 2048
-_CACHE_LINE_BYTES = 64
 
 _Point = dict[SSAValue, IndexLike]
 
@@ -180,11 +185,10 @@ class RegisterTiles:
         return widens and not self.dot_product and len(columns) % 2 == 0
 
     def _weights(self, start: Expr, offset: int, vectors: int) -> Sequence[Expr]:
-        size = bits_in(self.op.panels.type) // 8
-        if self.prefetches and offset * size % _CACHE_LINE_BYTES == 0:
-            ahead = start + (offset + _PREFETCH_AHEAD_BYTES // size)
-            self.builder.insert(machine.PrefetchOp(self.op.panels, ahead.value))
-        weights = self._read(self.op.panels, start + offset, self.lanes * self.group * vectors)
+        at, count = start + offset, self.lanes * self.group * vectors
+        if self.prefetches and offset * bits_in(self.op.panels.type) // 8 % CACHE_LINE_BYTES == 0:
+            prefetch_after(self.builder, self.op.panels, at, count)
+        weights = self._read(self.op.panels, at, count)
         if vectors == 2:
             pairs = reinterpret(weights, i32)
             return [reinterpret(half, f32) for half in (pairs << 16, pairs & -0x10000)]

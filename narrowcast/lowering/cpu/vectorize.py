@@ -38,6 +38,9 @@ _UNROLLED_COST = 600
 _MAX_UNROLL = 4
 _MATH_COST = 10
 
+# A reduction this long may well stream from memory.
+_PREFETCH_FROM_TERMS = 1 << 16
+
 
 @dataclass(frozen=True)
 class VectorizePass(ModulePass):
@@ -148,6 +151,9 @@ def _lower_reduction(op: machine.ReduceOp, target: Target) -> None:
         wide //= 2
     combine = [_combine(combiner, start) for (combiner, _), start in zip(found, op.initial)]
     identities = [IDENTITIES[type(combiner)] for combiner, _ in found]
+    # A plain sum is so few instructions that the CPU runs far enough ahead by itself.
+    is_sum = all(isinstance(combiner, arith.AddfOp | arith.AddiOp) for combiner, _ in found)
+    prefetches = not is_sum and (static is None or static >= _PREFETCH_FROM_TERMS)
     initial = [builder.expr(value) for value in op.initial]
     term_ops = [inner for inner in op.block.ops if inner not in dict(found)][:-1]
 
@@ -157,6 +163,8 @@ def _lower_reduction(op: machine.ReduceOp, target: Target) -> None:
         def strip(start: Expr, *sums: Expr, mask: Expr | None = None) -> list[Expr]:
             widener = Widener(builder, values, op.point[-1], start, wide, mask)
             widener.copy(term_ops)
+            if mask is None and prefetches:
+                widener.prefetch(term_ops)
             new = [f(old, widener.vector(term)) for f, old, (_, term) in zip(combine, sums, found)]
             return new if mask is None else list(map(mask.select, new, sums))
 

@@ -11,7 +11,7 @@ from narrowcast.lowering.builder import INDEX, Builder, Expr, lanes_of, with_lan
 from narrowcast.lowering.indices import INDEX_ARITHMETIC
 from narrowcast.lowering.nests import ValueMap, block_of, copy_ops, dependencies, loops, offset_of
 from narrowcast.lowering.simplify import is_scalar_arithmetic
-from narrowcast.lowering.vectors import first_lane, lane_numbers, shuffle
+from narrowcast.lowering.vectors import first_lane, lane_numbers, prefetch_after, shuffle
 
 _WIDENED = (machine.ReadOp, machine.WriteOp, machine.ReduceOp, machine.YieldOp, cf.AssertOp)
 
@@ -110,6 +110,15 @@ class Widener:
                 self.postponed[op.results[0]] = op
             else:
                 self._widen(op)
+
+    def prefetch(self, ops: Iterable[Operation]) -> None:
+        """Ask for what the consecutive reads among some copied ops will come to later."""
+        for op in ops:
+            copy = self.values.get(op.results[0]) if isinstance(op, machine.ReadOp) else None
+            if copy and isinstance(read := copy.owner, machine.ReadOp):
+                offset = self.builder.expr(read.indices[0])
+                if lanes_of(copy.type) and not lanes_of(offset.type):
+                    prefetch_after(self.builder, read.source, offset, self.lanes)
 
     def _widen(self, op: Operation) -> None:
         operands = [self.vector(value).value for value in op.operands]
