@@ -5,7 +5,7 @@ from functools import cache, reduce
 from itertools import product
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import bf16, f32, i32
+from xdsl.dialects.builtin import UnitAttr, bf16, f32, i32
 from xdsl.ir import SSAValue
 from xdsl.utils.type import get_element_type_or_self
 
@@ -13,7 +13,7 @@ from narrowcast.dialects import machine
 from narrowcast.lowering.builder import Builder, Expr, with_lanes
 from narrowcast.lowering.cpu.targets import Target
 from narrowcast.lowering.indices import Index, IndexLike, dot, row_major_strides, volume
-from narrowcast.lowering.nests import ValueMap, copy_ops, loops, offset_of, ops_for, read
+from narrowcast.lowering.nests import ValueMap, copy_ops, loops, maker_of, offset_of, ops_for, read
 from narrowcast.lowering.vectors import (
     CACHE_LINE_BYTES,
     bits_in,
@@ -57,6 +57,8 @@ class RegisterTiles:
         self.columns = len(op.sums) * self.width
         types = op.yielded[0].type, get_element_type_or_self(op.panels.type)
         self.dot_product = target.dot_product_for(*types) if self.group > 1 else None
+        # The xor that inverts a weight runs faster with its own load than on a shared register.
+        self.rereads = self.dot_product is not None and self.dot_product.takes_magnitudes
         self.max_rows, self.max_vectors = target.byte_tile if self.group == 4 else target.tile
         self.reads = [x.owner for x in op.yielded if isinstance(x.owner, machine.ReadOp)]
         total_columns = Index.of(consumer.sizes[consumer.point.index(op.column)]).estimate
@@ -112,7 +114,7 @@ class RegisterTiles:
         # Only integer sums are split into chains, as that would change how float sums round.
         splits = self.dot_product and self.dot_product.chained and self.element == i32
         chains = max(1, _INDEPENDENT_SUMS // count) if splits else 1
-        unroll = max(chains, 2 if count < _INDEPENDENT_SUMS else 1)
+        unroll = max(chains, 2 if count < _INDEPENDENT_SUMS or self.rereads else 1)
         stride = self.group * unroll
         zero = builder.constant(0, with_lanes(self.element, self.lanes))
 
@@ -154,12 +156,12 @@ class RegisterTiles:
             together = 2 if self._in_pairs(columns) else 1
 
             @cache
-            def load(column: int) -> Sequence[Expr]:
-                return self._weights(here, column * self.group, together)
+            def load(row: int, column: int) -> Sequence[Expr]:
+                return self._weights(here, column * self.group, together, is_first=row == 0)
 
-            def weights(column: int) -> Expr:
+            def weights(row: int, column: int) -> Expr:
                 number = column // self.lanes % together
-                return load(column - number * self.lanes)[number]
+                return load(row if self.rereads else 0, column - number * self.lanes)[number]
 
             @cache
             def data(row: int) -> list[Expr]:
@@ -170,10 +172,10 @@ class RegisterTiles:
 
             totals = dict(zip(product(range(len(rows)), columns), sums))
             # The shorter side stays in registers while the longer one passes by.
-            by_column = len(rows) < len(columns)
+            by_column = len(rows) < len(columns) and not self.rereads
             for row, column in sorted(totals, key=lambda place: place[by_column]):
                 total = totals[row, column]
-                totals[row, column] = self._multiply_add(total, data(row), weights(column))
+                totals[row, column] = self._multiply_add(total, data(row), weights(row, column))
             return list(totals.values())
 
         return step
@@ -184,11 +186,17 @@ class RegisterTiles:
         widens = (get_element_type_or_self(self.op.panels.type), self.element) == (bf16, f32)
         return widens and not self.dot_product and len(columns) % 2 == 0
 
-    def _weights(self, start: Expr, offset: int, vectors: int) -> Sequence[Expr]:
+    def _weights(self, start: Expr, offset: int, vectors: int, *, is_first: bool) -> Sequence[Expr]:
         at, count = start + offset, self.lanes * self.group * vectors
-        if self.prefetches and offset * bits_in(self.op.panels.type) // 8 % CACHE_LINE_BYTES == 0:
+        if (
+            self.prefetches
+            and is_first
+            and offset * bits_in(self.op.panels.type) // 8 % CACHE_LINE_BYTES == 0
+        ):
             prefetch_after(self.builder, self.op.panels, at, count)
         weights = self._read(self.op.panels, at, count)
+        if self.rereads:
+            maker_of(weights.value).properties["unshared"] = UnitAttr()
         if vectors == 2:
             pairs = reinterpret(weights, i32)
             return [reinterpret(half, f32) for half in (pairs << 16, pairs & -0x10000)]

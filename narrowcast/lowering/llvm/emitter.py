@@ -149,7 +149,11 @@ class _Emitter:
                 return [type(number.value.data)]
             case machine.ReadOp():
                 mask = operands[2] if op.mask else None
-                return [accesses.load(builder, operands[0], operands[1], mask, type)]
+                return [
+                    accesses.load(
+                        builder, operands[0], operands[1], mask, type, unshared=bool(op.unshared)
+                    )
+                ]
             case machine.WriteOp():
                 accesses.store(
                     builder, operands[0], operands[1], operands[2], operands[3] if op.mask else None
