@@ -194,7 +194,14 @@ _PARSERS: dict[str, Callable[[Parser, type[Operation]], Operation]] = {
     "linalg.pooling_nchw_max": _parse_named,
     **{
         f"linalg.conv_2d_{layouts}": _parse_named
-        for layouts in "nchw_fchw ngchw_fgchw ngchw_gfchw nhwc_fhwc nhwc_hwcf nhwgc_gfhwc".split()
+        for layouts in [
+            "nchw_fchw",
+            "ngchw_fgchw",
+            "ngchw_gfchw",
+            "nhwc_fhwc",
+            "nhwc_hwcf",
+            "nhwgc_gfhwc",
+        ]
     },
     "linalg.reduce": _parse_reduce,
 }
