@@ -34,6 +34,7 @@ PASSES = {
     "fuse-views": _lazy("lowering.fuse_nests", "FuseViewsPass"),
     "fuse-nests": _lazy("lowering.fuse_nests", "FuseNestsPass"),
     "pack-weights": _lazy("lowering.cpu.pack_weights", "PackWeightsPass"),
+    "block-reductions": _lazy("lowering.cpu.block_reductions", "BlockReductionsPass"),
     "bufferize": _lazy("lowering.bufferize", "BufferizePass"),
     "specialize-strides": _lazy("lowering.specialize_strides", "SpecializeStridesPass"),
     "join-loops": _lazy("lowering.join_loops", "JoinLoopsPass"),

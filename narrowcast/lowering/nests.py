@@ -135,9 +135,11 @@ def copy_ops(builder: Builder, ops: Iterable[Operation], values: ValueMap) -> No
         builder.insert(op.clone(values, clone_name_hints=False)).location = op.location
 
 
-def inline(builder: Builder, block: Block, arguments: Sequence[Operand]) -> list[SSAValue]:
-    """Insert a copy of a block's ops, and return what it yields."""
-    values: ValueMap = dict(zip(block.args, builder.values(arguments), strict=True))
+def inline(
+    builder: Builder, block: Block, arguments: Sequence[Operand], outer: ValueMap | None = None
+) -> list[SSAValue]:
+    """Insert a copy of a block's ops, and return what it yields. `outer` replaces captures."""
+    values = (outer or {}) | dict(zip(block.args, builder.values(arguments), strict=True))
     *ops, terminator = block.ops
     copy_ops(builder, ops, values)
     return [values.get(value, value) for value in terminator.operands]

@@ -20,7 +20,7 @@ from xdsl.passes import ModulePass
 from narrowcast.dialects import quant, rnn
 from narrowcast.dialects.arrays import Array, constant_array
 from narrowcast.dialects.recurrent import Part
-from narrowcast.dialects.shapes import shape_of
+from narrowcast.dialects.shapes import shape_of, type_of
 from narrowcast.dialects.weights import gather
 from narrowcast.transforms.editing import Replacement
 from narrowcast.transforms.infer_types import infer_if_needed, require_settled
@@ -52,10 +52,10 @@ class _Expansion:
             layers.append(self._layer(index, data, parts))
             data = self._merge_directions(layers[-1].output)
         if data.type != op.output.type:
-            data = self.edit.insert(tensor.CastOp(data, op.output.type)).dest
+            data = self.edit.insert(tensor.CastOp(data, type_of(op.output))).dest
         by_layer = [layer.final_h for layer in layers], [layer.final_c for layer in layers]
         states = [
-            self._join(pieces, state.type) if state.uses else None
+            self._join(pieces, type_of(state)) if state.uses else None
             for state, pieces in zip(op.final_states, by_layer)
         ]
         self.edit.finish([data, *states])

@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 
 from narrowcast.lowering.bufferize import BufferizePass
 from narrowcast.lowering.convert_to_nests import ConvertToNestsPass
+from narrowcast.lowering.cpu.block_reductions import BlockReductionsPass
 from narrowcast.lowering.cpu.pack_weights import PackWeightsPass
 from narrowcast.lowering.cpu.targets import HOST, target_for
 from narrowcast.lowering.cpu.tile_contractions import TileContractionsPass
@@ -46,6 +47,7 @@ class LowerToCpuPass(ModulePass):
             PackWeightsPass(self.cpu),
             FoldConstantsPass(),
             FuseNestsPass(),
+            BlockReductionsPass(),
             BufferizePass(),
             SpecializeStridesPass(),
             JoinLoopsPass(),
