@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
@@ -25,7 +26,7 @@ from narrowcast.errors import OperationError, place_of
 from narrowcast.lowering.builder import INDEX, Builder, Expr, Operand, with_lanes
 from narrowcast.lowering.indices import Index, constant_of, emit_all, indices_of, volume
 from narrowcast.lowering.linalg_to_nests import affine_index, convert_loop_nest
-from narrowcast.lowering.nests import functions, inline, nest, read, replace
+from narrowcast.lowering.nests import ancestors, functions, inline, nest, read, replace
 from narrowcast.lowering.shapes import (
     Checks,
     Shapes,
@@ -54,6 +55,7 @@ class ConvertToNestsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
+            _lift_tables(function)
             require_supported(function)
             for inner in list(function.walk(region_first=True)):
                 if isinstance(inner, scf.ExecuteRegionOp | scf.IndexSwitchOp):
@@ -63,6 +65,16 @@ class ConvertToNestsPass(ModulePass):
                 elif isinstance(inner, cf.AssertOp):
                     inner.msg = StringAttr(f"{place_of(inner)}: {inner.msg.data}")
             _convert_inside(function, Shapes())
+
+
+def _lift_tables(function: func.FuncOp) -> None:
+    """Move constant tensors out of the bodies of linalg ops, where only scalars are made."""
+    for op in list(function.walk()):
+        if isinstance(op, arith.ConstantOp) and is_tensor(op.result):
+            around = [x for x in ancestors(op) if isinstance(x, LoopNestOp | tensor.PadOp)]
+            if around:
+                op.detach()
+                Rewriter.insert_op(op, InsertPoint.before(around[-1]))
 
 
 def _as_branches(op: scf.ExecuteRegionOp | scf.IndexSwitchOp) -> Sequence[Operand]:

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import takewhile
 
 from xdsl.context import Context
-from xdsl.dialects import arith, tensor
+from xdsl.dialects import arith, cf, tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
@@ -183,6 +184,8 @@ def _fuse(producer: machine.NestOp) -> None:
             computed
             or len(loops) < len(around)
             or (reduces and not isinstance(block.parent_op(), machine.NestOp))
+            # A contraction runs ahead of the rest of its nest, where no check can guard it.
+            or (reduces and _checks_before(reads, block))
         ):
             return
         work += volume(size for loop in loops for size in loop.sizes).estimate
@@ -191,9 +194,17 @@ def _fuse(producer: machine.NestOp) -> None:
     if any(isinstance(inner, machine.ContractOp) for inner in producer.block.ops):
         return  # Its weights are packed for the loops as they stand.
     for (block, indices), reads in sites.items():
-        builder = Builder(InsertPoint.at_start(block), producer.location)
+        checks = _checks_before(reads, block)
+        start = InsertPoint.after(checks[-1]) if checks else InsertPoint.at_start(block)
+        builder = Builder(start, producer.location)
         elements = inline(builder, producer.block, emit_all(builder, indices))
         for op in reads:
             assert isinstance(op.source, OpResult)
             replace(op, [elements[op.source.index]])
     erase(producer)
+
+
+def _checks_before(reads: Sequence[Operation], block: Block) -> list[Operation]:
+    """Those that the first of the reads may rely on to stay in bounds."""
+    earlier = takewhile(lambda op: op not in reads, block.ops)
+    return [op for op in earlier if isinstance(op, cf.AssertOp)]

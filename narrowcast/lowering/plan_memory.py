@@ -13,6 +13,8 @@ from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import dtype_of
+from narrowcast.lowering.builder import Builder
+from narrowcast.lowering.hoisting import size_outside
 from narrowcast.lowering.indices import volume
 from narrowcast.lowering.liveness import Timeline
 from narrowcast.lowering.nests import functions, is_inside, outer_ops
@@ -48,6 +50,7 @@ def _hoist(op: machine.BufferOp) -> None:
     while isinstance(loop := place.parent_op(), scf.ForOp):
         if any(is_inside(size, loop) for size in op.sizes):
             break
+        op.operands = [size_outside(Builder.before(loop), [loop], size) for size in op.sizes]
         place = loop
     if isinstance(op, machine.ResultOp) and isinstance(function := op.parent_op(), func.FuncOp):
         work, makers = first_work(function), [size.owner for size in op.sizes]

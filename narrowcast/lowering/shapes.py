@@ -222,5 +222,7 @@ class Checks:
                 count = size.emit(self.builder)
                 ends = self.within(first, extent) & self.within(first + (size - 1) * stride, extent)
                 short = self.within(stride + extent, extent * 2) | (count < 2)
-                fits &= ends & short | (count < 1)
+                # With a stride of 0 the elements would coincide, and an update would change all.
+                moves = stride.emit(self.builder).compare("ne", 0)
+                fits &= ends & short & moves | (count < 1)
             self.require(fits, f"the slice is out of bounds on axis {axis}")

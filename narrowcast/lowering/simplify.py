@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects import machine
+from narrowcast.errors import Error
 from narrowcast.lowering.builder import Builder, lanes_of
 from narrowcast.lowering.indices import Index, constant_of
 from narrowcast.lowering.nests import block_of, erase, functions, inline, replace
@@ -138,7 +139,10 @@ def _simpler(op: Operation) -> SSAValue | None:
     constants = [x.owner for x in op.operands if isinstance(x.owner, arith.ConstantOp)]
     if len(constants) == len(op.operands):
         interpreter = Interpreter()
-        interpreter.run_ops([*constants, op])
+        try:
+            interpreter.run_ops([*constants, op])
+        except Error:
+            return None  # A division by zero, which compiled code allows.
         return Builder.before(op).value(interpreter.values[result].item(), result.type)
     if isinstance(op, arith.SelectOp) and (taken := constant_of(op.cond)) is not None:
         return op.lhs if taken else op.rhs

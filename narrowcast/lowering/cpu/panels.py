@@ -10,8 +10,9 @@ from xdsl.ir import Operation, SSAValue
 from narrowcast.dialects import machine
 from narrowcast.lowering.builder import Builder, Expr
 from narrowcast.lowering.cpu.products import Factor, sum_table
+from narrowcast.lowering.hoisting import size_outside
 from narrowcast.lowering.indices import Index, IndexLike, ceil_divide, constant_of
-from narrowcast.lowering.nests import ValueMap, copy_ops, is_inside, nest, read
+from narrowcast.lowering.nests import ValueMap, ancestors, copy_ops, is_inside, nest, read
 from narrowcast.lowering.shapes import Checks, Shapes
 from narrowcast.lowering.tensors import empty, insert
 
@@ -53,11 +54,23 @@ class Panels:
             and all(isinstance(op, machine.ReadOp) for op in users)
         )
 
+    def _at_home(self, sizes: ValueMap) -> ValueMap:
+        """The sizes for work outside the loops, which is skipped where they are known to be."""
+        left = [
+            loop
+            for loop in ancestors(self.consumer)
+            if isinstance(loop, scf.ForOp)
+            and self.home.is_ancestor(loop)
+            and not any(is_inside(bound, self.home) for bound in (loop.lb, loop.ub))
+        ]
+        builder = Builder.before(self.home)
+        return {index: size_outside(builder, left, size) for index, size in sizes.items()}
+
     def pack(self, width: int, group: int) -> tuple[SSAValue, Index]:
         """The panels, and the length of the last reduction once it is padded."""
         builder = Builder.before(self.home)
-        *batch, columns = self.axes.values()
-        *outer, terms = self.terms.values()
+        *batch, columns = self._at_home(self.axes).values()
+        *outer, terms = self._at_home(self.terms).values()
         blocks, groups = ceil_divide(builder, columns, width), ceil_divide(builder, terms, group)
         leading = [*batch, blocks, *outer, groups]
 
@@ -72,14 +85,15 @@ class Panels:
 
             return nest(builder, [*leading, width, group], body)[0]
 
+        length = ceil_divide(builder, [*self.terms.values()][-1], group) * group
         if len(self.factors) == 1:
-            return pack_one(self.factors[0]), groups * group
+            return pack_one(self.factors[0]), length
         element = self.factors[0].value.type
         panels = empty(builder, element, [*leading, len(self.factors), width, group])
         for number, factor in enumerate(self.factors):
             offsets: list[IndexLike] = [*[0] * len(leading), number, 0, 0]
             panels = insert(builder, pack_one(factor), panels, offsets, [*leading, 1, width, group])
-        return panels, groups * group
+        return panels, length
 
     def column_sum(self, inside: Builder, factor: Factor, times: Expr) -> Expr:
         """A multiple of the sum of the packed bytes in the consumer's current column."""
@@ -90,7 +104,8 @@ class Panels:
             weight = self._weight(builder, factor, point, ()).convert(arith.ExtSIOp, i32)
             return weight if known is None else weight * known
 
-        total = read(inside, sum_table(builder, self.axes, self.terms, term), list(self.axes))
+        table = sum_table(builder, self._at_home(self.axes), self._at_home(self.terms), term)
+        total = read(inside, table, list(self.axes))
         return total * times if known is None else total
 
     def _weight(

@@ -32,9 +32,13 @@ func.func @loop(%n: index, %one: index, %v: f32) {
 }
 
 // The next trip needs %outer again, so nothing in the loop may take its slot.
+// Only a trip needs %fixed, so without any it is empty.
 // CHECK-LABEL: func.func @loop
 // CHECK-NEXT:  %outer = machine.alloc slot 0
-// CHECK-NEXT:  %fixed = machine.alloc slot 1
+// CHECK-NEXT:  %[[RUNS:.*]] = arith.cmpi slt, %one, %n
+// CHECK-NEXT:  %[[ZERO:.*]] = arith.constant 0
+// CHECK-NEXT:  %[[SIZE:.*]] = arith.select %[[RUNS]], %n, %[[ZERO]]
+// CHECK-NEXT:  %fixed = machine.alloc slot 1[%[[SIZE]]]
 // CHECK-NEXT:  %result = machine.result 0
 // CHECK-NEXT:  scf.for
 // CHECK:         %growing = machine.alloc slot 2
