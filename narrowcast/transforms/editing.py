@@ -1,17 +1,65 @@
-"""The few edits that the passes on recurrent layers share."""
+"""The few edits that several passes share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from xdsl.dialects import arith
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import AffineMapAttr
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.dialects.linalg.attrs import IteratorTypeAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from narrowcast.dialects import quant
 from narrowcast.dialects.arrays import Array, constant_op
+from narrowcast.dialects.upstream import LoopNestOp, indexing_maps
 from narrowcast.dialects.weights import quantize_weights
 
 OpT = TypeVar("OpT", bound=Operation)
+
+
+def definitions_first(
+    root: Operation, is_leaf: Callable[[Operation], bool] = lambda op: False
+) -> Iterator[Operation]:
+    """Like `walk`, but an op comes before its users, however the text orders the blocks."""
+    yield root
+    for region in () if is_leaf(root) else root.regions:
+        for block in _dominators_first(region):
+            for op in block.ops:
+                yield from definitions_first(op, is_leaf)
+
+
+def _dominators_first(region: Region) -> Iterator[Block]:
+    seen: set[Block] = set()
+    for start in region.blocks:
+        pending = [start]
+        while pending:
+            if (block := pending.pop()) not in seen:
+                seen.add(block)
+                yield block
+                pending += reversed(block.last_op.successors) if block.last_op else ()
+
+
+def reduction_loops(op: LoopNestOp) -> set[int]:
+    """The loops along which some result stays in place."""
+    outputs = indexing_maps(op)[-len(op.results) :]
+    return {loop for map in outputs for loop in set(range(map.num_dims)) - map.used_dims()}
+
+
+def generic_like(op: LoopNestOp, body: Region) -> linalg.GenericOp:
+    """A `linalg.generic` with the operands, loops and result types of a named op on tensors."""
+    maps, summed, inputs = indexing_maps(op), reduction_loops(op), -len(op.results)
+    return linalg.GenericOp(
+        op.operands[:inputs],
+        op.operands[inputs:],
+        body,
+        [AffineMapAttr(map) for map in maps],
+        [
+            IteratorTypeAttr.reduction() if loop in summed else IteratorTypeAttr.parallel()
+            for loop in range(maps[0].num_dims)
+        ],
+        op.result_types,
+    )
 
 
 class Replacement:

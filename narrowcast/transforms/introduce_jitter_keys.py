@@ -7,7 +7,6 @@ from zlib import crc32
 
 from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import (
-    AffineMapAttr,
     FunctionType,
     IndexType,
     ModuleOp,
@@ -18,15 +17,14 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.linalg import ops as linalg
-from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsolatedFromAbove, SymbolTable
 
-from narrowcast.dialects.upstream import indexing_maps
 from narrowcast.dialects.value_names import argument_attributes, mark_argument
 from narrowcast.errors import OperationError
 from narrowcast.signature import NAME
+from narrowcast.transforms.editing import generic_like
 from narrowcast.transforms.introduce_jitter_noise import Emitter
 from narrowcast.transforms.names import without_names
 
@@ -171,14 +169,7 @@ def _counters(emit: Emitter, owner: Operation, block: Block) -> Sequence[SSAValu
 
 def _as_generic(op: linalg.ReduceOp) -> linalg.GenericOp:
     """xDSL allows `linalg.index` in a generic only. The results stay the same objects."""
-    maps, reduced = indexing_maps(op), op.dimensions.get_values()
-    loops = [
-        IteratorTypeAttr.reduction() if loop in reduced else IteratorTypeAttr.parallel()
-        for loop in range(maps[0].num_dims)
-    ]
-    generic = linalg.GenericOp(
-        [op.input], [op.init], op.detach_region(0), list(map(AffineMapAttr, maps)), loops
-    )
+    generic = generic_like(op, op.detach_region(0))
     generic.attributes = op.attributes
     Emitter(InsertPoint.after(op), op.location).insert(generic)
     generic.results, op.results = op.results, SSAValues()

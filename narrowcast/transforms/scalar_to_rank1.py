@@ -24,7 +24,7 @@ from narrowcast.dialects import scalar
 from narrowcast.dialects.inference import Known
 from narrowcast.dialects.scalar.base import element_of, shape_in
 from narrowcast.dialects.shapes import shape_of
-from narrowcast.transforms.editing import Replacement
+from narrowcast.transforms.editing import Replacement, definitions_first
 
 Values: TypeAlias = Sequence[SSAValue]
 Rule: TypeAlias = Callable[[Replacement, Any, Values], Values | None]
@@ -49,7 +49,7 @@ class ScalarToRank1Pass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         lifting = _Lifting()
-        for each in list(op.walk()):
+        for each in list(definitions_first(op)):
             lifting.visit(each)
         for adapter in reversed(lifting.adapters):
             if not adapter.results[0].uses:

@@ -19,8 +19,8 @@ from narrowcast.transforms.amp_convert.kinds import (
     has_element_body,
     holds_f32,
     kind_of,
-    reduction_loops,
 )
+from narrowcast.transforms.editing import reduction_loops
 
 T = TypeVar("T")
 _Edges: TypeAlias = Iterable[tuple[SSAValue, SSAValue]]

@@ -12,6 +12,7 @@ from xdsl.ir.affine import AffineMap
 from narrowcast.dialects import scalar
 from narrowcast.dialects.inference import Known, is_tensor
 from narrowcast.dialects.upstream import LoopNestOp, indexing_maps
+from narrowcast.transforms.editing import definitions_first, reduction_loops
 
 
 class Policy(IntEnum):
@@ -114,11 +115,7 @@ def has_element_body(op: Operation | None) -> bool:
 
 def tensor_ops(root: Operation) -> Iterator[Operation]:
     """All ops, in order, but those that work on the elements of another."""
-    yield root
-    if not has_element_body(root):
-        for block in (block for region in root.regions for block in region.blocks):
-            for op in block.ops:
-                yield from tensor_ops(op)
+    return definitions_first(root, has_element_body)
 
 
 def kind_of(op: Operation) -> Kind:
@@ -141,12 +138,6 @@ def kind_of(op: Operation) -> Kind:
     if Kind.EXPONENTIAL in inside:
         return Kind.EXPONENTIAL
     return Kind.MOVEMENT if inside <= {Kind.MOVEMENT} else Kind.ELEMENTWISE
-
-
-def reduction_loops(op: LoopNestOp) -> set[int]:
-    """The loops along which some result stays in place."""
-    outputs = indexing_maps(op)[-len(op.results) :]
-    return {loop for map in outputs for loop in set(range(map.num_dims)) - map.used_dims()}
 
 
 def _is_contraction(op: LoopNestOp, summed: set[int]) -> bool:

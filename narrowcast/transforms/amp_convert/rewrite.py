@@ -3,27 +3,25 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import arith, tensor
-from xdsl.dialects.builtin import AffineMapAttr, FloatAttr, f32
+from xdsl.dialects.builtin import FloatAttr, f32
 from xdsl.dialects.linalg import ops as linalg
-from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from narrowcast.dialects import amp
 from narrowcast.dialects.arrays import constant_op
 from narrowcast.dialects.inference import Known, is_tensor
-from narrowcast.dialects.upstream import LoopNestOp, indexing_maps, scalar_body
+from narrowcast.dialects.upstream import LoopNestOp, scalar_body
 from narrowcast.transforms.amp_convert.flow import conversions, origin
 from narrowcast.transforms.amp_convert.kinds import (
     SUMMING,
     Kind,
     holds_f32,
     kind_of,
-    reduction_loops,
 )
 from narrowcast.transforms.amp_convert.numbers import float_constant, rounded
 from narrowcast.transforms.amp_convert.plan import MixingOp, Plan, rounded_operands, widened_from
-from narrowcast.transforms.editing import Replacement
+from narrowcast.transforms.editing import Replacement, generic_like
 from narrowcast.transforms.names import without_names
 
 
@@ -164,18 +162,7 @@ def _as_generic(op: LoopNestOp) -> linalg.GenericOp:
     """xDSL cannot read back a named op whose operands and result differ in type."""
     if isinstance(op, linalg.GenericOp):
         return op
-    maps, summed, inputs = indexing_maps(op), reduction_loops(op), -len(op.results)
-    generic = linalg.GenericOp(
-        op.operands[:inputs],
-        op.operands[inputs:],
-        scalar_body(op).clone(),
-        [AffineMapAttr(map) for map in maps],
-        [
-            IteratorTypeAttr.reduction() if loop in summed else IteratorTypeAttr.parallel()
-            for loop in range(maps[0].num_dims)
-        ],
-        op.result_types,
-    )
+    generic = generic_like(op, scalar_body(op).clone())
     Replacement(op).insert_successor(generic)
     for old, new in zip(op.results, generic.results):
         new.name_hint = old.name_hint

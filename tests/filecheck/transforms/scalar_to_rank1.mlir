@@ -111,3 +111,20 @@ func.func @no_rule(%s: tensor<f32>, %u: tensor<*xf32>) {
   %sum = scalar.elementwise "add" %minus, %u : (tensor<f32>, tensor<*xf32>) -> tensor<*xf32>
   return
 }
+
+// A value may be used in a block that is written before the one that defines it.
+// CHECK-LABEL: @blocks_out_of_order
+// CHECK: %twice = scalar.elementwise "add" %minus, %minus : (tensor<1xf32>, tensor<1xf32>) -> tensor<1xf32>
+// CHECK-NEXT: cf.br ^{{.*}}(%minus, %twice : tensor<1xf32>, tensor<1xf32>)
+// CHECK: %minus = scalar.elementwise "neg" %{{.*}} : (tensor<1xf32>) -> tensor<1xf32>
+func.func @blocks_out_of_order(%x: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
+  cf.br ^first
+^second:
+  %twice = scalar.elementwise "add" %minus, %minus : (tensor<f32>, tensor<f32>) -> tensor<f32>
+  cf.br ^last(%minus, %twice : tensor<f32>, tensor<f32>)
+^first:
+  %minus = scalar.elementwise "neg" %x : (tensor<f32>) -> tensor<f32>
+  cf.br ^second
+^last(%a: tensor<f32>, %b: tensor<f32>):
+  return %a, %b : tensor<f32>, tensor<f32>
+}
