@@ -57,9 +57,9 @@ class IntroduceJitterPass(ModulePass):
     def _faults(self) -> Iterator[str]:
         if self.amount is not None:
             try:
-                if not math.isfinite(float(self.amount)):
+                if not math.isfinite(float(str(self.amount))):  # As text, `true` is no number.
                     yield f"amount must be finite, not {self.amount}"
-            except (ValueError, OverflowError):
+            except ValueError:
                 yield f"amount must be a number, not {self.amount!r}"
             if (self.dtype, self.seed, self.seed_argument) != (None, None, None):
                 yield "amount adds a constant; dtype, seed and seed-argument are for random errors"

@@ -39,6 +39,9 @@
 // RUN: not narrowcast-opt %s -p 'introduce-jitter{amount=much}' 2>> %t
 // CHECK: amount must be a number, not 'much'
 
+// RUN: not narrowcast-opt %s -p 'introduce-jitter{amount=true}' 2>> %t
+// CHECK: amount must be a number, not True
+
 // RUN: not narrowcast-opt %s -p 'introduce-jitter{amount=inf}' 2>> %t
 // CHECK: amount must be finite, not inf
 
