@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support.amp import CASTABLE, DTYPES, Function, after, assert_same_values, tensor
+from support.amp import CASTABLE, DTYPES, Function, assert_same_values, tensor
+from support.passes import transformed
 from support.upstream import needs_upstream, run_upstream
 
 import narrowcast
@@ -31,7 +32,7 @@ def runner(request):
 
     return {
         "reference": narrowcast.reference,
-        "lowered": lambda module: narrowcast.reference(after(module, ConvertToLinalgPass())),
+        "lowered": lambda module: narrowcast.reference(transformed(module, ConvertToLinalgPass())),
         "host": partial(compiled, None),
     }.get(request.param, partial(compiled, request.param))
 
@@ -99,7 +100,7 @@ def test_upstream_saturates_as_we_do():
     given = edges()[-1]
     x = function.argument(tensor("f32", given.shape))
     module = function.module([function.cast(x, new, tensor(new, given.shape)) for new in INTEGERS])
-    assert_saturated([given], run_upstream(after(module, ConvertToLinalgPass()), [given]))
+    assert_saturated([given], run_upstream(transformed(module, ConvertToLinalgPass()), [given]))
 
 
 def test_other_dtypes_pass_unchanged(runner):
@@ -128,7 +129,7 @@ def test_casts_fuse_with_their_producer_and_consumer():
     wide = function.cast(function.argument(tensor("f16", [None])), "f32", unknown)
     (square,) = function.op("scalar.elementwise", 'kind = "mul"', [wide, wide], [unknown])
     module = function.module([function.cast(square, "bf16", unknown)])
-    ops = list(after(module, ConvertToLinalgPass(), LowerToCpuPass("haswell")).walk())
+    ops = list(transformed(module, ConvertToLinalgPass(), LowerToCpuPass("haswell")).walk())
     assert sum(isinstance(op, machine.ResultOp) for op in ops) == 1
     assert not [op.name for op in ops if "alloc" in op.name]
 

@@ -8,12 +8,12 @@ from support.amp import (
     CASTABLE,
     DTYPES,
     Function,
-    after,
     assert_same_values,
     cast_dtype,
     multicast_dtypes,
     tensor,
 )
+from support.passes import transformed
 from xdsl.transforms.canonicalize import CanonicalizePass
 
 import narrowcast
@@ -134,7 +134,7 @@ PIPELINES = [
 def test_no_pass_changes_a_value(seed):
     program = Program(seed)
     for passes in PIPELINES:
-        module = after(program.module, *passes)
+        module = transformed(program.module, *passes)
         program.check(narrowcast.reference, module)
         if seed < 5:
             program.check(narrowcast.compile, module)
@@ -142,10 +142,10 @@ def test_no_pass_changes_a_value(seed):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_inference_settles_everything_at_once(seed):
-    once = after(Program(seed).module, InferTypesPass())
+    once = transformed(Program(seed).module, InferTypesPass())
     assert "!amp.unknown" not in to_text(once)
     assert "*" not in to_text(once)
-    assert after(once, InferTypesPass()).is_structurally_equivalent(once)
+    assert transformed(once, InferTypesPass()).is_structurally_equivalent(once)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -158,7 +158,7 @@ def test_narrowing_an_unknown_argument_changes_no_cast_of_it(seed):
         for x in arguments
         for target in choose.choices([dtype] * 4 + [*CASTABLE, None], k=2)
     ]
-    module = after(function.module(results), AmpInferUnknownPass(dtype))
+    module = transformed(function.module(results), AmpInferUnknownPass(dtype))
     narrowed = narrowcast.reference(module)
     inputs = np.random.default_rng(seed).normal(size=(4, 64)).astype(np.float32)
     given = [x.astype(each.dtype) for x, each in zip(inputs, narrowed.signature.arguments)]

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support.amp import Function, after, tensor
+from support.amp import Function, tensor
+from support.passes import transformed
 from xdsl.context import Context
 
 import narrowcast
@@ -46,7 +47,7 @@ def test_each_op_is_asked_a_few_times_however_long_the_program(length, monkeypat
             return original(op)
 
         monkeypatch.setattr(kind, "implied_types", counted)
-    inferred = after(module, InferTypesPass())
+    inferred = transformed(module, InferTypesPass())
     assert str(find_entry(inferred).args[0].type) == tensor("f32", [7])
     assert "?" not in to_text(inferred)
     assert 2 * length <= sum(work) <= 16 * length

@@ -1,6 +1,6 @@
 """The amp dialect against what MXNet returns; tests/recorded/README.md describes the files."""
 
-from itertools import chain, product
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,12 +8,12 @@ from support.amp import (
     DTYPES,
     NAMES,
     Function,
-    after,
     assert_same_values,
     cast_dtype,
     multicast_dtypes,
     tensor,
 )
+from support.passes import transformed
 
 import narrowcast
 from narrowcast.signature import find_entry
@@ -39,7 +39,7 @@ def inferred(case, inputs, outputs):
     else:
         results = function.multicast(operands, case["attrs"]["cast_narrow"], outputs)
     try:
-        return signature(after(function.module(results), InferTypesPass()))
+        return signature(transformed(function.module(results), InferTypesPass()))
     except narrowcast.Error as error:
         if "must hold" not in str(error) and "must have the shape" not in str(error):
             raise
@@ -70,16 +70,32 @@ def inferred_dtypes(case):
     return inferred(case, *dtype_types([short(case["inputs"]), short(case["outputs"])]))
 
 
+def mxnet_dtypes(case):
+    """MXNet infers no operand, and settles results once without the demands and once with them."""
+    attrs, inputs, demands = case["attrs"], short(case["inputs"]), short(case["outputs"])
+
+    def guess(outputs):
+        if case["op"] == "amp_cast":
+            return [cast_dtype(*inputs, NAMES[attrs["dtype"]])]
+        winner, other = ("f16", "f32") if attrs["cast_narrow"] else ("f32", "f16")
+        return [cast_dtype(x, winner if winner in inputs + outputs else other) for x in inputs]
+
+    first = guess([])
+    outputs = [guessed or demand for guessed, demand in zip(first, demands)]
+    claims = zip(first, demands, guess(outputs))
+    return None if any(len(set(each) - {None}) > 1 for each in claims) else [inputs, outputs]
+
+
 def check_dtypes(case):
-    found, certain = inferred_dtypes(case), certain_dtypes(case)
-    assert found == dtype_types(certain)
-    recorded = "result" in case and [short(case["result"][x]) for x in ("inputs", "outputs")]
-    if None not in case["inputs"]:
-        assert found == dtype_types(recorded or None)
-    elif recorded and certain:
-        # With an unknown operand MXNet guesses, and infers no operand. Nothing else may differ.
-        for ours, theirs in zip(chain(*certain), chain(*recorded)):
-            assert None in (ours, theirs) or ours == theirs
+    found = inferred_dtypes(case)
+    assert found == dtype_types(certain_dtypes(case))
+    recorded = (
+        [short(case["result"][x]) for x in ("inputs", "outputs")] if "result" in case else None
+    )
+    if None in case["inputs"]:
+        assert recorded == mxnet_dtypes(case)
+    else:
+        assert found == dtype_types(recorded)
 
 
 @pytest.mark.parametrize("narrow", [False, True])
@@ -170,6 +186,18 @@ def agreeing(case, unknown):
     return found
 
 
+def mxnet_choice(case, name):
+    """MXNet looks at the casts alone: it takes their dtype if they agree, and otherwise f32."""
+    variables, votes = set(case["dtypes"]), set()
+    for node in case["nodes"]:
+        if name in node.get("inputs", ()):
+            if node["op"] == "amp_cast":
+                votes.add(NAMES[node["dtype"]])
+            elif node["op"] == "amp_multicast" and variables.issuperset(node["inputs"]):
+                votes.add("f16")
+    return votes.pop() if len(votes) == 1 else "f32"
+
+
 @pytest.mark.recorded("amp_infer_unknown*.jsonl")
 def test_arguments_left_unknown(recorded_case):
     case = recorded_case
@@ -180,7 +208,7 @@ def test_arguments_left_unknown(recorded_case):
 
     def dtypes_after(step):
         spelled = {tensor(dtype, [2]): dtype for dtype in (*DTYPES, None)}
-        inputs, outputs = signature(after(graph_module(case), step))
+        inputs, outputs = signature(transformed(graph_module(case), step))
         return dict(zip(names, map(spelled.get, inputs))), [spelled[type] for type in outputs]
 
     try:
@@ -189,8 +217,16 @@ def test_arguments_left_unknown(recorded_case):
     except narrowcast.Error:
         assert "output_dtypes_pass_off" not in case
         return
+
+    known = recorded("dtypes_before")
+    assert recorded("dtypes") == {name: known[name] or mxnet_choice(case, name) for name in names}
+    assert recorded("dtypes_pass_off") == {name: known[name] or "f32" for name in names}
+    for suffix in ("", "_pass_off"):
+        bound = case.get(f"output_dtypes{suffix}")
+        assert (bound and short(bound)) == graph_dtypes(case, recorded(f"dtypes{suffix}"))
+
     # Our inference also goes backward through casts, so it may know more, but never less.
-    assert all(dtype in (None, before[name]) for name, dtype in recorded("dtypes_before").items())
+    assert all(dtype in (None, before[name]) for name, dtype in known.items())
     assert outputs == graph_dtypes(case, found)
 
     # MXNet also narrows what another op reads, and takes dtypes other than the pass's.
@@ -202,6 +238,3 @@ def test_arguments_left_unknown(recorded_case):
         assert found == wanted
     elif "output_dtypes_pass_off" in case:
         assert {name for name in names if found[name] != wanted[name]} <= narrow
-    for suffix in ("", "_pass_off"):
-        if found == recorded(f"dtypes{suffix}"):
-            assert outputs == short(case[f"output_dtypes{suffix}"])

@@ -5,6 +5,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
+from support.amp import assert_same_values
 from support.jitter import jittered
 
 import narrowcast
@@ -115,11 +116,8 @@ def module_of(case, tensors):
 def assert_identical(actual, expected):
     """The same bits, except that the file does not tell one NaN from another."""
 
-    def bits(array):
-        plain = np.where(array != array, array.dtype.type(0), array)
-        return array.dtype, array.shape, plain.tobytes(), (array != array).tobytes()
-
-    assert list(map(bits, actual)) == list(map(bits, expected)), f"{actual} != {expected}"
+    for found, wanted in zip(actual, expected, strict=True):
+        assert_same_values(found, wanted)
 
 
 def test_jitter(recorded_case):
@@ -132,6 +130,10 @@ def test_jitter(recorded_case):
     without = list(map(array_of, case["outputs_without"]))
     assert_identical(narrowcast.reference(module)(*inputs), without)
 
+    # A fetch is no use to TensorFlow, so it lacks the amount. To us a return is a use.
+    if "error" not in case and not case["undefined"]:
+        assert_identical([made[key] for key in fetched], list(map(array_of, case["outputs_with"])))
+
     # TensorFlow crashes on an unknown name, and ignores a bad index or a control input.
     refused = [key for key in map(key_of, names) if key not in made or not is_float(made[key])]
     if refused:
@@ -142,11 +144,6 @@ def test_jitter(recorded_case):
     expected = [seen[key] for key in fetched]
     if "error" in case:
         assert any(made[key].dtype not in (np.float32, np.float16) for key in named)
-    else:
-        # A fetch is no use to TensorFlow, but a return is to us: it has the amount added.
-        recorded = list(map(array_of, case["outputs_with"]))
-        assert_identical([made[key] for key in fetched], recorded)
-        expected = [seen[key] if key in named else x for key, x in zip(fetched, recorded)]
     module = jittered(module, ",".join(names), amount=amount)
     assert_identical(narrowcast.reference(module)(*inputs), expected)
     assert_identical(narrowcast.compile(module)(*inputs), expected)

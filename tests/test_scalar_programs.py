@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from support.scalar import RUNNERS, Function, assert_same, at_rank1, transformed
+from support.passes import transformed
+from support.scalar import RUNNERS, Function, assert_same, at_rank1
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import TensorType, f32
 

@@ -1,7 +1,8 @@
 """Rank, dtype and value against NumPy, on programs that mix rank 0, [1], empty and dynamic."""
 
 import pytest
-from support.scalar import RUNNERS, UPSTREAM_PASSES, assert_same, at_rank1, transformed
+from support.passes import transformed
+from support.scalar import RUNNERS, UPSTREAM_PASSES, assert_same, at_rank1
 from support.scalar_programs import FALLIBLE, RandomProgram
 from support.upstream import needs_upstream, run_upstream
 from xdsl.dialects import tensor

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.scalar import RUNNERS, assert_same, transformed
+from support.passes import transformed
+from support.scalar import RUNNERS, assert_same
 from support.upstream import OPT, needs_upstream
 from support.world import IN_CONTROL_FLOW, SUM, check_every_op, forms
 

@@ -2,9 +2,8 @@
 
 import ml_dtypes
 import numpy as np
-from xdsl.context import Context
 
-from narrowcast.frontends.mlir import parse, verify
+from narrowcast.frontends.mlir import parse
 
 DTYPES = {
     name: np.dtype(dtype)
@@ -75,14 +74,6 @@ class Function:
 
     def module(self, results):
         return parse(self.text(results))
-
-
-def after(module, *passes):
-    module = module.clone()
-    for step in passes:
-        step.apply(Context(), module)
-        verify(module)
-    return module
 
 
 def assert_same_values(found, wanted, label=""):

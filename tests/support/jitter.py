@@ -1,19 +1,17 @@
 """Runs `introduce-jitter` on text, for tests."""
 
 from support.compiled import assert_same_bits
-from xdsl.context import Context
+from support.passes import transformed
 
 import narrowcast
-from narrowcast.frontends.mlir import parse, verify
+from narrowcast.frontends.mlir import parse
 from narrowcast.transforms.introduce_jitter import IntroduceJitterPass
 
 
 def jittered(source, names, **options):
     """A copy of a module, or the module in some text, after the pass."""
-    module = parse(source) if isinstance(source, str) else source.clone()
-    IntroduceJitterPass(names, **options).apply(Context(), module)
-    verify(module)
-    return module
+    module = parse(source) if isinstance(source, str) else source
+    return transformed(module, IntroduceJitterPass(names, **options))
 
 
 def both_ways(module, **options):

@@ -1,8 +1,8 @@
 """Small f32 programs in the `scalar` dialect, and `amp-convert` on copies of them."""
 
 import numpy as np
+from support.passes import transformed
 from xdsl.builder import ImplicitBuilder
-from xdsl.context import Context
 from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import IndexType, ModuleOp, TensorType
 from xdsl.ir import Block, Region
@@ -66,19 +66,12 @@ def branch(condition, x, when_true, when_false):
     return scf.IfOp(condition, [x.type], *regions).results[0]
 
 
-def _after(module, step):
-    module = module.clone()
-    step.apply(Context(), module)
-    verify(module)
-    return module
-
-
 def converted(module, dtype, **options):
-    return _after(module, AmpConvertPass(dtype, **options))
+    return transformed(module, AmpConvertPass(dtype, **options))
 
 
 def in_linalg(module):
-    return _after(module, ConvertToLinalgPass())
+    return transformed(module, ConvertToLinalgPass())
 
 
 def constants_in(module, dtype):

@@ -1,7 +1,7 @@
 """Builds small modules of `rnn` and `quant` ops for tests."""
 
 import numpy as np
-from xdsl.context import Context
+from support.passes import transformed
 from xdsl.dialects import func
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, TensorType
 from xdsl.ir import Block, Region
@@ -37,20 +37,13 @@ def build(make_ops, arrays, *, constants=(), dynamic=None):
     return module, inputs
 
 
-def _transformed(module, module_pass):
-    module = module.clone()
-    module_pass.apply(Context(), module)
-    verify(module)
-    return module
-
-
 def converted(module):
     """A copy after `quant-convert`, however small its layers are."""
-    return _transformed(module, QuantConvertPass())
+    return transformed(module, QuantConvertPass())
 
 
 def expanded(module):
-    return _transformed(module, ExpandLayersPass())
+    return transformed(module, ExpandLayersPass())
 
 
 def op_names(module):

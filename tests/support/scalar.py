@@ -2,15 +2,14 @@
 
 import ml_dtypes
 import numpy as np
+from support.passes import transformed
 from support.upstream import BUFFERIZE
-from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, TensorType
 from xdsl.ir import Block, Region
 
 import narrowcast
 from narrowcast.dialects.arrays import constant_op, element_type_of
-from narrowcast.frontends.mlir import verify
 from narrowcast.transforms.scalar_to_rank1 import ScalarToRank1Pass
 
 RUNNERS = (narrowcast.reference, narrowcast.compile)
@@ -63,14 +62,6 @@ class Function:
         self.block.add_op(func.ReturnOp(*results))
         types = self.block.arg_types, [result.type for result in results]
         return func.FuncOp(name, types, Region(self.block), visibility)
-
-
-def transformed(module, *passes):
-    module = module.clone()
-    for each in passes:
-        each.apply(Context(), module)
-        verify(module)
-    return module
 
 
 def at_rank1(module):

@@ -12,7 +12,8 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from support.scalar import RUNNERS, Function, assert_same, at_rank1, transformed
+from support.passes import transformed
+from support.scalar import RUNNERS, Function, assert_same, at_rank1
 from xdsl.dialects.builtin import TensorType
 
 import narrowcast.world
