@@ -5,7 +5,8 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
-from support.scalar import RUNNERS, UPSTREAM_PASSES, Function, assert_same, transformed
+from support.passes import transformed
+from support.scalar import RUNNERS, UPSTREAM_PASSES, Function, assert_same
 from support.upstream import needs_upstream, run_upstream
 
 import narrowcast
@@ -163,3 +164,12 @@ def test_check_non_finite_looks_at_the_products(dtype, run):
             expected = [dtype(3 * scale), vector * dtype(scale), np.int32(flag)]
         assert_same(function(dtype(3), vector, np.float32(scale)), expected)
     assert function(dtype(np.inf), np.ones(0, dtype), np.float32(1))[2] == 1
+
+
+def test_long_sums_in_the_reference_are_rounded_once():
+    f, count = Function(), 2**20
+    x = f.argument(np.full((count, 2), 0.1, np.float32))
+    ones = f.argument(np.ones(count, np.float32))
+    ops = scalar.ReduceOp("sum", x, [0]), scalar.ReduceToOp("sum", x, [2]), scalar.DotOp(ones, x)
+    results = narrowcast.reference(f.module(list(map(f.add, ops))))(*f.arrays)
+    assert_same(results, [f.arrays[0][0] * count] * 3)

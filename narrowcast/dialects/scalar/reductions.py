@@ -45,10 +45,16 @@ def require_terms(kind: str, sizes: Sequence[int], constraint: int) -> None:
     require(kind not in NEED_A_TERM or 0 not in sizes, constraint, f"an empty axis has no {kind}")
 
 
+def _summing_dtype(terms: Array) -> np.dtype[Any]:
+    """NumPy's own f32 sums lose percents over millions of terms, too much for a reference."""
+    return np.dtype(np.float64) if terms.dtype.kind == "f" else terms.dtype
+
+
 def reduced(kind: str, array: Array, axes: Sequence[int], keep_dims: bool = False) -> Array:
     terms = widened(array)
     combine: Any = KINDS[REDUCTIONS[kind]].compute
-    total = combine.reduce(terms, tuple(axes), terms.dtype, keepdims=keep_dims)
+    dtype = _summing_dtype(terms) if REDUCTIONS[kind] == "add" else terms.dtype
+    total = combine.reduce(terms, tuple(axes), dtype, keepdims=keep_dims).astype(terms.dtype)
     if kind == "mean":
         total = total / math.prod(array.shape[axis] for axis in axes)
     return np.asarray(total).astype(array.dtype)
@@ -151,5 +157,8 @@ class DotOp(PureOp):
     def compute(self, *arrays: Array) -> Sequence[Any]:
         lhs, rhs = map(widened, arrays)
         # With a scalar, `np.dot` skips the product where that is 0, and so loses 0 * inf.
-        product = np.dot(lhs, rhs) if lhs.ndim and rhs.ndim else lhs * rhs
+        if lhs.ndim and rhs.ndim:
+            product = np.dot(lhs.astype(_summing_dtype(lhs)), rhs).astype(lhs.dtype)
+        else:
+            product = lhs * rhs
         return [product if element_of(self.result) == f32 else product.astype(arrays[0].dtype)]
