@@ -217,6 +217,18 @@ def test_stock_xdsl_opt_has_our_dialects_and_passes():
     assert "quant.lstm" in done.stdout
 
 
+def test_what_we_lower_from_rank_0_passes_the_stock_verifier():
+    text = """
+    func.func @main(%x: tensor<4xf32>) -> tensor<1xf32> {
+      %q, %scale, %shift = "quant.quantize_asym"(%x)
+          : (tensor<4xf32>) -> (tensor<4xui8>, tensor<1xf32>, tensor<1xf32>)
+      return %scale : tensor<1xf32>
+    }"""
+    done = installed("xdsl-opt", "-p", "convert-to-linalg,lower-to-cpu", text=text)
+    assert done.returncode == 0, done.stderr
+    assert "machine.result" in done.stdout
+
+
 def test_our_names_do_not_clash_with_xdsls():
     """One clash would stop xdsl-opt from starting at all."""
     assert not DIALECTS.keys() & get_all_dialects().keys()

@@ -167,9 +167,9 @@ class TensorBuilder(Builder):
     def empty(self, shape: Sequence[Extent], element: Attribute) -> Tensor:
         return self.tensor(tensor.EmptyOp(_dynamic(shape), _type(element, shape)), shape)
 
-    def full(self, shape: Sequence[Extent], number: float, element: Attribute) -> Tensor:
-        scalar = self.constant(number, element)
-        return self.tensor(linalg.FillOp([scalar.value], [self.empty(shape, element).value]), shape)
+    def full(self, shape: Sequence[Extent], number: float | Expr, element: Attribute) -> Tensor:
+        scalar = self.value(number, element)
+        return self.tensor(linalg.FillOp([scalar], [self.empty(shape, element).value]), shape)
 
     def dim(self, value: SSAValue, axis: int) -> Expr:
         return self.emit(tensor.DimOp(value, self.value(axis)))
@@ -198,6 +198,8 @@ class TensorBuilder(Builder):
     def split(self, value: SSAValue, groups: Groups, shape: Sequence[Extent]) -> Tensor:
         """Split each axis into a group of the axes of `shape`."""
         type = _type(type_of(value).element_type, shape)
+        if not groups:  # Stock xDSL's verifier refuses an `expand_shape` of rank 0.
+            return self.full(shape, self.scalar(self.shaped(value, ())), type.element_type)
         if any(len(_dynamic([shape[axis] for axis in group])) > 1 for group in groups):
             # Upstream cannot lower the split of one axis into several of dynamic size.
             operands = [value, self.vector(shape).value]

@@ -11,7 +11,8 @@ func.func @data(%x: tensor<?x4xf32>) -> (tensor<?x4xui8>, tensor<1xf32>) {
 // CHECK:       linalg.generic {{.*}} ["reduction"]} {{.*}} : tensor<f32>, tensor<f32>, tensor<f32>)
 // CHECK:       %scale, %shift, %step = linalg.generic
 // CHECK:       %q = linalg.generic {{.*}} ins(%x, %scale, %shift :
-// CHECK:       %[[SCALE:.*]] = tensor.expand_shape %scale {{.*}} into tensor<1xf32>
+// CHECK:       %[[NUMBER:.*]] = tensor.extract %scale[]
+// CHECK:       %[[SCALE:.*]] = linalg.fill ins(%[[NUMBER]] : f32) {{.*}} -> tensor<1xf32>
 // CHECK:       func.return %q, %[[SCALE]]
 
 func.func @weights(%w: tensor<2x3x4xf32>) -> (tensor<2x3x4xi8>, tensor<2x3xf32>) {
