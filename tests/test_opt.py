@@ -238,3 +238,14 @@ def test_our_names_do_not_clash_with_xdsls():
 @pytest.mark.parametrize(("name", "load"), (DIALECTS | PASSES).items())
 def test_the_registry_names_what_it_loads(name, load):
     assert load().name == name
+
+
+def test_scalar_to_rank1_passes_the_stock_verifier():
+    text = """
+    func.func @main(%x: tensor<f32>) -> tensor<f32> {
+      %y = arith.addf %x, %x : tensor<f32>
+      return %y : tensor<f32>
+    }"""
+    done = installed("xdsl-opt", "-p", "scalar-to-rank1,convert-to-linalg", text=text)
+    assert done.returncode == 0, done.stderr
+    assert "tensor<1xf32>" in done.stdout

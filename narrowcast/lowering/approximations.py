@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32, i32
 
-from narrowcast.lowering.builder import Expr
+from narrowcast.dialects.builder import Expr
 
 # The first part has few enough digits for its multiples to be exact.
 _LOG_2 = 0.693359375, constants.log(2) - 0.693359375

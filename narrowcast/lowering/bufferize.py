@@ -14,8 +14,8 @@ from xdsl.passes import ModulePass
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
+from narrowcast.dialects.builder import Builder
 from narrowcast.dialects.upstream import axis_groups
-from narrowcast.lowering.builder import Builder
 from narrowcast.lowering.indices import emit_all, volume
 from narrowcast.lowering.liveness import Timeline
 from narrowcast.lowering.nests import end_of, functions, maker_of, replace

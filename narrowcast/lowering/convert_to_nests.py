@@ -21,9 +21,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
+from narrowcast.dialects.builder import INDEX, Builder, Expr, Operand, with_lanes
 from narrowcast.dialects.upstream import LoopNestOp, axis_groups, merge, stated_shape
 from narrowcast.errors import OperationError, place_of
-from narrowcast.lowering.builder import INDEX, Builder, Expr, Operand, with_lanes
 from narrowcast.lowering.indices import Index, constant_of, emit_all, indices_of, volume
 from narrowcast.lowering.linalg_to_nests import affine_index, convert_loop_nest
 from narrowcast.lowering.nests import ancestors, functions, inline, nest, read, replace

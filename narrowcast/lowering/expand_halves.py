@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects.arrays import HALVES
-from narrowcast.lowering.builder import Builder, Expr, kind_of, lanes_of, with_lanes
+from narrowcast.dialects.builder import Builder, Expr, kind_of, lanes_of, with_lanes
 from narrowcast.lowering.nests import functions, replace
 
 _ONLY_MOVE_BITS = ("arith.constant", "arith.bitcast", "arith.select")

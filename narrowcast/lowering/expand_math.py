@@ -10,8 +10,8 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from narrowcast.dialects.builder import Builder, Expr
 from narrowcast.lowering import approximations
-from narrowcast.lowering.builder import Builder, Expr
 from narrowcast.lowering.nests import functions, replace
 from narrowcast.lowering.simplify import remove_unused
 from narrowcast.lowering.vectors import bits_in

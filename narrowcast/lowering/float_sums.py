@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import HALVES
-from narrowcast.lowering.builder import Builder, Expr
+from narrowcast.dialects.builder import Builder, Expr
 from narrowcast.lowering.indices import constant_of
 from narrowcast.lowering.nests import (
     combiners,

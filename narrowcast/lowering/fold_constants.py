@@ -15,9 +15,9 @@ from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import Array, constant_op
+from narrowcast.dialects.builder import Builder
 from narrowcast.dialects.upstream import stated_shape
 from narrowcast.errors import Error
-from narrowcast.lowering.builder import Builder
 from narrowcast.lowering.indices import constant_of
 from narrowcast.lowering.nests import (
     ancestors,

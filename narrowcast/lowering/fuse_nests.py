@@ -16,8 +16,8 @@ from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import constant_array
+from narrowcast.dialects.builder import INDEX, Builder
 from narrowcast.dialects.upstream import axis_groups
-from narrowcast.lowering.builder import INDEX, Builder
 from narrowcast.lowering.indices import (
     INDEX_ARITHMETIC,
     Index,

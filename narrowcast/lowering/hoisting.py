@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from xdsl.dialects import scf
 from xdsl.ir import SSAValue
 
-from narrowcast.lowering.builder import Builder
+from narrowcast.dialects.builder import Builder
 from narrowcast.lowering.indices import constant_of
 
 

@@ -13,7 +13,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import SSAValue
 
-from narrowcast.lowering.builder import Builder, Expr
+from narrowcast.dialects.builder import Builder, Expr
 
 IndexLike: TypeAlias = "Index | Expr | SSAValue | int"
 _Product: TypeAlias = tuple[SSAValue, ...]

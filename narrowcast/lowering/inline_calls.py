@@ -9,8 +9,8 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
+from narrowcast.dialects.builder import Builder
 from narrowcast.errors import OperationError
-from narrowcast.lowering.builder import Builder
 from narrowcast.lowering.nests import erase, functions, inline, replace
 from narrowcast.services import Service
 from narrowcast.signature import find_entry

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import Builder
+from narrowcast.dialects.builder import Builder
 from narrowcast.lowering.indices import INDEX_ARITHMETIC, Index, constant_of
 from narrowcast.lowering.nests import functions, is_inside
 from narrowcast.lowering.simplify import simplify

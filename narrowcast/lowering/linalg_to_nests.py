@@ -18,9 +18,9 @@ from xdsl.ir.affine import (
 )
 
 from narrowcast.dialects import machine
+from narrowcast.dialects.builder import Builder, Expr, Operand
 from narrowcast.dialects.upstream import LoopNestOp, indexing_maps, scalar_body
 from narrowcast.errors import OperationError
-from narrowcast.lowering.builder import Builder, Expr, Operand
 from narrowcast.lowering.float_sums import sum_halves_in_f32
 from narrowcast.lowering.indices import Index, IndexLike, emit_all
 from narrowcast.lowering.nests import (

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import INDEX, Builder, Expr, Operand
+from narrowcast.dialects.builder import INDEX, Builder, Expr, Operand
 from narrowcast.lowering.indices import Index, IndexLike, emit_all
 from narrowcast.lowering.shapes import tensor_type
 

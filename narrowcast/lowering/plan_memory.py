@@ -13,7 +13,7 @@ from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import dtype_of
-from narrowcast.lowering.builder import Builder
+from narrowcast.dialects.builder import Builder
 from narrowcast.lowering.hoisting import size_outside
 from narrowcast.lowering.indices import volume
 from narrowcast.lowering.liveness import Timeline

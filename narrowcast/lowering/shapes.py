@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAVal
 from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects import machine
+from narrowcast.dialects.builder import Builder, Expr
 from narrowcast.dialects.upstream import (
     LoopNestOp,
     SliceOp,
@@ -19,7 +20,6 @@ from narrowcast.dialects.upstream import (
     stated_shape,
 )
 from narrowcast.errors import place_of
-from narrowcast.lowering.builder import Builder, Expr
 from narrowcast.lowering.indices import Index, IndexLike, constant_of, indices_of, volume
 
 Sizes = tuple[Index, ...]

@@ -11,8 +11,8 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects import machine
+from narrowcast.dialects.builder import Builder, lanes_of
 from narrowcast.errors import Error
-from narrowcast.lowering.builder import Builder, lanes_of
 from narrowcast.lowering.indices import Index, constant_of
 from narrowcast.lowering.nests import block_of, erase, functions, inline, replace
 from narrowcast.lowering.shapes import Shapes, forget_sizes, is_tensor

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import INDEX, Builder, Expr
+from narrowcast.dialects.builder import INDEX, Builder, Expr
 from narrowcast.lowering.indices import Index
 from narrowcast.lowering.nests import (
     ValueMap,

@@ -11,8 +11,8 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
+from narrowcast.dialects.builder import INDEX, Builder
 from narrowcast.dialects.upstream import stated_shape
-from narrowcast.lowering.builder import INDEX, Builder
 from narrowcast.lowering.indices import constant_of
 from narrowcast.lowering.nests import erase, read, replace
 from narrowcast.lowering.shapes import after_definition, is_tensor

@@ -14,8 +14,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.type import get_element_type_or_self
 
+from narrowcast.dialects.builder import Builder
 from narrowcast.dialects.upstream import stated_shape
-from narrowcast.lowering.builder import Builder
 from narrowcast.lowering.indices import IndexLike, emit_all
 from narrowcast.lowering.shapes import tensor_type
 

@@ -18,7 +18,7 @@ from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import dtype_of
-from narrowcast.lowering.builder import INDEX, Builder, Expr, lanes_of, with_lanes
+from narrowcast.dialects.builder import INDEX, Builder, Expr, lanes_of, with_lanes
 
 CACHE_LINE_BYTES = 64
 _PREFETCH_AHEAD_BYTES = 2048

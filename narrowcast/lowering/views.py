@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import Builder, Expr
+from narrowcast.dialects.builder import Builder, Expr
 from narrowcast.lowering.indices import Index, IndexLike, dot, emit_all, row_major_strides
 from narrowcast.lowering.nests import nest, read
 from narrowcast.lowering.shapes import Sizes, Window, collapse

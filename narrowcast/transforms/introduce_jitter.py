@@ -141,7 +141,7 @@ def _add_constant(values: Sequence[SSAValue], amount: float) -> None:
         emit, dtype = emitters[value.owner], Known.of(value).dtype
         assert dtype is not None
         if (value.owner, dtype) not in constants:
-            constants[value.owner, dtype] = emit.constant(_rounded(amount, dtype, value), dtype)
+            constants[value.owner, dtype] = emit.value(_rounded(amount, dtype, value), dtype)
             constants[value.owner, dtype].name_hint = "amount"
         constant = constants[value.owner, dtype]
         if isinstance(value.type, TensorType):

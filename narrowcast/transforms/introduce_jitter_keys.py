@@ -139,9 +139,9 @@ class Keys:
             assert block.parent is not None
             return self.of(block.parent.blocks[0])
         if owner is _scope(block):
-            seed = self._seeds.get(owner) or emit.constant(int(self._seed), i64)
+            seed = self._seeds.get(owner) or emit.value(int(self._seed), i64)
             high = emit.apply(arith.ShRUIOp, seed, 32)
-            return emit.hash(emit.hash(emit.constant(1, i32), seed), high)
+            return emit.hash(emit.hash(emit.value(1, i32), seed), high)
         assert owner.parent is not None
         key = self.of(owner.parent)
         if isinstance(owner, scf.WhileOp):
@@ -182,7 +182,7 @@ def _as_generic(op: linalg.ReduceOp) -> linalg.GenericOp:
 def _count_trips(loop: scf.WhileOp) -> list[tuple[Block, SSAValue]]:
     """Carry a count through the loop. Returns each of its two blocks with the count there."""
     location = without_names(loop.location)
-    loop.operands = (*loop.operands, Emitter(InsertPoint.before(loop), location).constant(0, i32))
+    loop.operands = (*loop.operands, Emitter(InsertPoint.before(loop), location).value(0, i32))
     loop.results = SSAValues((*loop.results, OpResult(i32, loop, len(loop.results))))
     counts: list[tuple[Block, SSAValue]] = []
     for block in (loop.before_region.block, loop.after_region.block):
@@ -244,7 +244,7 @@ def _split(function: func.FuncOp, seed: int, calls: Iterable[func.CallOp]) -> fu
     for new, old in zip(entry.args, inner.args):
         new.name_hint = old.name_hint
     emit = Emitter(InsertPoint.at_end(entry), without_names(function.location))
-    operands = [*entry.args, emit.constant(seed, i64)]
+    operands = [*entry.args, emit.value(seed, i64)]
     call = emit.insert(func.CallOp(name, operands, function.function_type.outputs.data))
     emit.insert(func.ReturnOp(*call.results))
     return inner

@@ -5,20 +5,16 @@ bits.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from math import inf
-from typing import Any, TypeVar, cast
+from typing import cast
 
 from xdsl.dialects import arith, math, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
     AnyFloat,
-    FloatAttr,
     IndexType,
-    IntegerAttr,
     IntegerType,
-    LocationAttr,
     bf16,
     f16,
     f32,
@@ -29,11 +25,10 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 
+from narrowcast.dialects.builder import Builder
 from narrowcast.dialects.shapes import type_of
-
-OpT = TypeVar("OpT", bound=Operation)
 
 ROUNDOFF: dict[Attribute, float] = {f16: 2**-11, bf16: 2**-8, f32: 2**-24, f64: 2**-53}
 """The largest relative error of one rounding to each type."""
@@ -46,31 +41,17 @@ _ROUNDS = ((16, 0x85EBCA6B), (13, 0xC2B2AE35))
 _SPREAD = 0.75
 
 
-@dataclass(frozen=True)
-class Emitter:
-    """Inserts ops at one point, all with one location."""
-
-    point: InsertPoint
-    location: LocationAttr
-
-    def insert(self, op: OpT) -> OpT:
-        op.location = self.location
-        Rewriter.insert_op(op, self.point)
-        return op
+class Emitter(Builder):
+    """Works on plain values, and adds the hash."""
 
     def __call__(self, op: Operation) -> SSAValue:
-        return self.insert(op).results[0]
-
-    def constant(self, number: float, type: Attribute) -> SSAValue:
-        if isinstance(type, AnyFloat):
-            return self(arith.ConstantOp(FloatAttr(float(number), type)))
-        return self(arith.ConstantOp(IntegerAttr(int(number), cast(Any, type), truncate_bits=True)))
+        return self.emit(op).value
 
     def apply(
         self, kind: Callable[..., Operation], a: SSAValue, b: SSAValue | float, *options: str
     ) -> SSAValue:
         """A binary op; a number takes the other operand's type."""
-        return self(kind(a, b if isinstance(b, SSAValue) else self.constant(b, a.type), *options))
+        return self(kind(a, self.value(b, a.type), *options))
 
     def word(self, integer: SSAValue) -> SSAValue:
         """The low 32 bits of an integer or an index."""
@@ -113,7 +94,7 @@ def map_elements(
 
 
 def _size(emit: Emitter, source: SSAValue, axis: int) -> SSAValue:
-    return emit(tensor.DimOp(source, emit.constant(axis, IndexType())))
+    return emit(tensor.DimOp(source, emit.value(axis, IndexType())))
 
 
 def perturb_tensor(emit: Emitter, source: SSAValue, key: SSAValue, dtype: Attribute) -> SSAValue:

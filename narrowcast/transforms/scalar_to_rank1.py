@@ -90,7 +90,7 @@ class _Lifting:
 
     def _expand(self, edit: Replacement, values: Iterable[SSAValue]) -> None:
         for value in filter(_is_scalar, values):
-            op = tensor.ExpandShapeOp(value, [], ArrayAttr([]), [1], _lifted_type(value))
+            op = scalar.AddAxisOp(value, [0])  # xDSL's verifier refuses to expand from rank 0.
             self.adapters.append(edit.insert(op))
             self.vectors[value] = op.result
 

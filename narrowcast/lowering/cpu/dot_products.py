@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import f32, i16, i32
 from xdsl.ir import Attribute
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import Expr, with_lanes
+from narrowcast.dialects.builder import Expr, with_lanes
 from narrowcast.lowering.vectors import bits_in, reinterpret
 
 

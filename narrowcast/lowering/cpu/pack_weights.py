@@ -14,8 +14,8 @@ from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import HALVES
+from narrowcast.dialects.builder import INDEX, Builder, Expr
 from narrowcast.dialects.upstream import stated_shape
-from narrowcast.lowering.builder import INDEX, Builder, Expr
 from narrowcast.lowering.cpu.panels import Panels
 from narrowcast.lowering.cpu.products import Product, column_axis, products_of
 from narrowcast.lowering.cpu.rows import Rows

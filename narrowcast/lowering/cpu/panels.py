@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import Builder, Expr
+from narrowcast.dialects.builder import Builder, Expr
 from narrowcast.lowering.cpu.products import Factor, sum_table
 from narrowcast.lowering.hoisting import size_outside
 from narrowcast.lowering.indices import Index, IndexLike, ceil_divide, constant_of

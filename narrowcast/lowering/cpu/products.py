@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import AnyFloat, i32
 from xdsl.ir import Operation, SSAValue
 
 from narrowcast.dialects import machine
+from narrowcast.dialects.builder import Builder, Expr
 from narrowcast.lowering import nests
-from narrowcast.lowering.builder import Builder, Expr
 from narrowcast.lowering.cpu.dot_products import DotProduct
 from narrowcast.lowering.cpu.targets import Target
 from narrowcast.lowering.indices import constant_of

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import Builder, Expr, with_lanes
+from narrowcast.dialects.builder import Builder, Expr, with_lanes
 from narrowcast.lowering.cpu.targets import Target
 from narrowcast.lowering.indices import Index, IndexLike, dot, row_major_strides, volume
 from narrowcast.lowering.nests import ValueMap, copy_ops, loops, maker_of, offset_of, ops_for, read

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import i8, i32
 from xdsl.ir import SSAValue
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import Builder, Expr
+from narrowcast.dialects.builder import Builder, Expr
 from narrowcast.lowering.cpu.dot_products import DotProduct
 from narrowcast.lowering.cpu.products import Factor, sum_table
 from narrowcast.lowering.indices import Index, indices_of

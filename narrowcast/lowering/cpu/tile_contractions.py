@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import INDEX, Builder, Expr
+from narrowcast.dialects.builder import INDEX, Builder, Expr
 from narrowcast.lowering.cpu.register_tiles import RegisterTiles, panel_bytes
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
 from narrowcast.lowering.indices import ceil_divide, constant_of

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import INDEX, Builder, Expr
+from narrowcast.dialects.builder import INDEX, Builder, Expr
 from narrowcast.lowering.cpu.products import column_axis
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
 from narrowcast.lowering.cpu.widen import Widener, can_widen, fold_lanes

@@ -7,7 +7,7 @@ from xdsl.dialects import cf
 from xdsl.ir import Block, Operation, SSAValue
 
 from narrowcast.dialects import machine
-from narrowcast.lowering.builder import INDEX, Builder, Expr, lanes_of, with_lanes
+from narrowcast.dialects.builder import INDEX, Builder, Expr, lanes_of, with_lanes
 from narrowcast.lowering.indices import INDEX_ARITHMETIC
 from narrowcast.lowering.nests import ValueMap, block_of, copy_ops, dependencies, loops, offset_of
 from narrowcast.lowering.simplify import is_scalar_arithmetic

@@ -29,8 +29,8 @@ from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import HALVES, Array, dtype_of, to_array
+from narrowcast.dialects.builder import kind_of
 from narrowcast.errors import OperationError, place_of
-from narrowcast.lowering.builder import kind_of
 from narrowcast.lowering.indices import constant_of
 from narrowcast.lowering.llvm import accesses
 from narrowcast.lowering.llvm.arithmetic import arithmetic

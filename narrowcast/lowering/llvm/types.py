@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, bf16, f16,
 from xdsl.ir import Attribute
 from xdsl.utils.type import get_element_type_or_self
 
+from narrowcast.dialects.builder import lanes_of
 from narrowcast.errors import Error
-from narrowcast.lowering.builder import lanes_of
 
 BOOL, BYTE, INT, SIZE = (ir.IntType(width) for width in (1, 8, 32, 64))
 POINTER, VOID = ir.PointerType(), ir.VoidType()

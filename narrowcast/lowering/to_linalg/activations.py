@@ -5,7 +5,7 @@ from collections.abc import Callable
 from xdsl.dialects import math
 
 from narrowcast.dialects.activations import Activation
-from narrowcast.lowering.builder import Expr
+from narrowcast.dialects.builder import Expr
 
 
 def clamp(x: Expr, low: float, high: float) -> Expr:

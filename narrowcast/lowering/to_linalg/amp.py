@@ -9,8 +9,8 @@ from xdsl.ir import Attribute, SSAValue
 
 from narrowcast.dialects import amp
 from narrowcast.dialects.arrays import dtype_of
+from narrowcast.dialects.builder import Expr
 from narrowcast.dialects.shapes import shape_of, type_of
-from narrowcast.lowering.builder import Expr
 from narrowcast.lowering.to_linalg.tensors import Tensor, TensorBuilder, loops_over
 
 

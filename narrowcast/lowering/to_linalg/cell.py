@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects import arith
 
 from narrowcast.dialects.activations import Activation
+from narrowcast.dialects.builder import Expr
 from narrowcast.dialects.quant import AnyLayer
-from narrowcast.lowering.builder import Expr
 from narrowcast.lowering.to_linalg.activations import clamp
 from narrowcast.lowering.to_linalg.gates import GateReader, widened
 from narrowcast.lowering.to_linalg.tensors import Tensor

@@ -15,8 +15,8 @@ from xdsl.ir import Attribute
 
 from narrowcast.dialects import quant, rnn
 from narrowcast.dialects.activations import Activation
+from narrowcast.dialects.builder import Expr
 from narrowcast.dialects.recurrent import GATES
-from narrowcast.lowering.builder import Expr
 from narrowcast.lowering.to_linalg.activations import activate, sigmoid_from
 from narrowcast.lowering.to_linalg.chunks import QuantizedRows, Rows
 from narrowcast.lowering.to_linalg.quantize import quantize_state

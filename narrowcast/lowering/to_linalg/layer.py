@@ -14,8 +14,8 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute
 
 from narrowcast.dialects import quant
+from narrowcast.dialects.builder import INDEX, Expr
 from narrowcast.dialects.recurrent import GATES
-from narrowcast.lowering.builder import INDEX, Expr
 from narrowcast.lowering.to_linalg.cell import lstm_cell
 from narrowcast.lowering.to_linalg.chunks import quantized_rows_of, quantizer_of, rows_of
 from narrowcast.lowering.to_linalg.gates import (

@@ -6,9 +6,9 @@ from dataclasses import replace
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import SSAValue
 
+from narrowcast.dialects.builder import Expr
 from narrowcast.dialects.shapes import Axis, Expected, ShapedOp, Size, shape_of, solve
 from narrowcast.errors import OperationError
-from narrowcast.lowering.builder import Expr
 from narrowcast.lowering.to_linalg.tensors import Tensor, TensorBuilder
 
 

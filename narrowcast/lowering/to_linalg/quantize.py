@@ -10,7 +10,7 @@ from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import f32, i8, i32
 
 from narrowcast.dialects import quant
-from narrowcast.lowering.builder import Expr
+from narrowcast.dialects.builder import Expr
 from narrowcast.lowering.to_linalg.operands import checked_operands
 from narrowcast.lowering.to_linalg.tensors import Index, Tensor, TensorBuilder, loops_over
 

@@ -31,8 +31,8 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
 from narrowcast.dialects.arrays import Array, constant_op
+from narrowcast.dialects.builder import Builder, Expr
 from narrowcast.dialects.shapes import type_of
-from narrowcast.lowering.builder import Builder, Expr
 
 Extent: TypeAlias = int | Expr
 """A size or a position: a Python number if it is static."""

@@ -2,7 +2,7 @@
 // RUN: narrowcast-opt %s -p scalar-to-rank1,scalar-to-rank1 | filecheck %s
 
 // CHECK-LABEL: @arithmetic(%s: tensor<f32>, %v: tensor<3xf32>) -> tensor<f32>
-// CHECK-NEXT: %[[S:.*]] = tensor.expand_shape %s [] output_shape [1] : tensor<f32> into tensor<1xf32>
+// CHECK-NEXT: %[[S:.*]] = scalar.add_axis %s at [0] : (tensor<f32>) -> tensor<1xf32>
 // CHECK-NEXT: %two = arith.constant dense<2.000000e+00> : tensor<1xf32>
 // CHECK-NEXT: %twice = scalar.elementwise "mul" %[[S]], %two : (tensor<1xf32>, tensor<1xf32>) -> tensor<1xf32>
 // CHECK-NEXT: %minus = arith.negf %twice : tensor<1xf32>
@@ -73,7 +73,7 @@ func.func @elements(%x: f32) -> f32 {
 // CHECK-NEXT: %[[ARGUMENT:.*]] = tensor.collapse_shape %x []
 // CHECK-NEXT: scf.if %c -> (tensor<1xf32>)
 // CHECK-NEXT: %called = func.call @arithmetic(%[[ARGUMENT]], %v) : (tensor<f32>, tensor<3xf32>) -> tensor<f32>
-// CHECK-NEXT: %[[CALLED:.*]] = tensor.expand_shape %called []
+// CHECK-NEXT: %[[CALLED:.*]] = scalar.add_axis %called at [0]
 // CHECK-NEXT: scf.yield %[[CALLED]] : tensor<1xf32>
 // CHECK: scf.yield %x : tensor<1xf32>
 func.func @control_flow(%s: tensor<f32>, %v: tensor<3xf32>, %n: index, %c: i1) -> tensor<f32> {
@@ -101,7 +101,7 @@ func.func @branches(%s: tensor<f32>) -> tensor<f32> {
 // An op with no rule, or with an unranked tensor, still sees rank 0.
 // CHECK-LABEL: @no_rule
 // CHECK-NEXT: %made = "test.op"(%s) : (tensor<f32>) -> tensor<f32>
-// CHECK-NEXT: %[[MADE:.*]] = tensor.expand_shape %made []
+// CHECK-NEXT: %[[MADE:.*]] = scalar.add_axis %made at [0]
 // CHECK-NEXT: %minus = scalar.elementwise "neg" %[[MADE]]
 // CHECK-NEXT: %[[MINUS:.*]] = tensor.collapse_shape %minus []
 // CHECK-NEXT: scalar.elementwise "add" %[[MINUS]], %u : (tensor<f32>, tensor<*xf32>)

@@ -10,11 +10,11 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects.arrays import constant_array
+from narrowcast.dialects.builder import INDEX, Expr
 from narrowcast.dialects.scalar.base import letter_of
 from narrowcast.dialects.scalar.sizes import padded
 from narrowcast.dialects.shapes import shape_of
 from narrowcast.errors import OperationError
-from narrowcast.lowering.builder import INDEX, Expr
 from narrowcast.lowering.indices import constant_of
 from narrowcast.lowering.to_linalg.scalar.extents import (
     Condition,

@@ -5,8 +5,8 @@ from functools import reduce
 from xdsl.dialects.builtin import i32
 
 from narrowcast.dialects import scalar
+from narrowcast.dialects.builder import Expr
 from narrowcast.dialects.shapes import type_of
-from narrowcast.lowering.builder import Expr
 from narrowcast.lowering.to_linalg.scalar.builder import ScalarBuilder
 from narrowcast.lowering.to_linalg.scalar.layout import reshaped
 from narrowcast.lowering.to_linalg.scalar.numbers import compute, convert, wide

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 
-from narrowcast.lowering.builder import Expr
+from narrowcast.dialects.builder import Expr
 from narrowcast.lowering.to_linalg.tensors import Extent
 
 Condition: TypeAlias = bool | Expr

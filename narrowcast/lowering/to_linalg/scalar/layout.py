@@ -10,9 +10,9 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import DYNAMIC_INDEX, f64, i64
 
 from narrowcast.dialects import scalar
+from narrowcast.dialects.builder import Expr
 from narrowcast.dialects.scalar.sizes import MAX_ELEMENTS, with_ones, without
 from narrowcast.dialects.shapes import shape_of
-from narrowcast.lowering.builder import Expr
 from narrowcast.lowering.to_linalg.scalar.builder import ScalarBuilder
 from narrowcast.lowering.to_linalg.scalar.extents import (
     Condition,

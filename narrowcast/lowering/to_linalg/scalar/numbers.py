@@ -10,8 +10,8 @@ from xdsl.utils.hints import isa
 
 from narrowcast.dialects.activations import Activation
 from narrowcast.dialects.arrays import HALVES
+from narrowcast.dialects.builder import Expr
 from narrowcast.dialects.scalar.base import letter_of
-from narrowcast.lowering.builder import Expr
 from narrowcast.lowering.to_linalg.activations import activate
 from narrowcast.lowering.to_linalg.amp import convert_float
 

@@ -9,11 +9,11 @@ from xdsl.ir import Attribute
 
 from narrowcast.dialects import scalar
 from narrowcast.dialects.arrays import dtype_of
+from narrowcast.dialects.builder import Expr
 from narrowcast.dialects.scalar.base import letter_of
 from narrowcast.dialects.scalar.reductions import NEED_A_TERM, REDUCTIONS
 from narrowcast.dialects.scalar.sizes import padded, with_ones, without
 from narrowcast.dialects.shapes import type_of
-from narrowcast.lowering.builder import Expr
 from narrowcast.lowering.to_linalg.scalar.builder import ScalarBuilder
 from narrowcast.lowering.to_linalg.scalar.extents import equal, identical, product
 from narrowcast.lowering.to_linalg.scalar.layout import checked_target, reshaped

@@ -3,8 +3,8 @@
 from typing import Any
 
 from narrowcast.dialects import scalar
+from narrowcast.dialects.builder import Expr
 from narrowcast.dialects.scalar.sizes import MAX_ELEMENTS
-from narrowcast.lowering.builder import Expr
 from narrowcast.lowering.to_linalg.scalar.builder import ScalarBuilder
 from narrowcast.lowering.to_linalg.scalar.extents import (
     both,
