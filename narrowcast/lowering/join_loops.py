@@ -1,11 +1,13 @@
 """The `join-loops` pass."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
 from xdsl.context import Context
+from xdsl.dialects import arith, cf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from narrowcast.dialects import machine
@@ -14,6 +16,8 @@ from narrowcast.lowering.indices import INDEX_ARITHMETIC, Index, constant_of
 from narrowcast.lowering.nests import functions, is_inside
 from narrowcast.lowering.simplify import simplify
 from narrowcast.lowering.support import require_buffers
+
+_EQUAL = arith.CMPI_COMPARISON_OPERATIONS.index("eq")
 
 
 @dataclass(frozen=True)
@@ -25,19 +29,32 @@ class JoinLoopsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             require_buffers(function)
-            for loops in list(function.walk()):
-                if isinstance(loops, machine.NestOp | machine.ReduceOp):
-                    _join(loops)
+            equal: dict[SSAValue, Index] = {}
+            for inner in list(function.walk()):
+                if isinstance(inner, machine.NestOp | machine.ReduceOp):
+                    _join(inner, equal)
+                elif isinstance(inner, cf.AssertOp) and inner.parent_op() is function:
+                    _learn(inner.arg.owner, equal)
             simplify(function)
 
 
-def _join(op: machine.NestOp | machine.ReduceOp) -> None:
+def _learn(test: Operation | Block, equal: dict[SSAValue, Index]) -> None:
+    """From a check that has passed: each argument has sizes of its own, but many are the same."""
+    if isinstance(test, arith.CmpiOp) and test.predicate.value.data == _EQUAL:
+        kept, dropped = (Index.of(side).substitute(equal) for side in test.operands)
+        for variable in dropped.variables - kept.variables:
+            if dropped == Index.of(variable):
+                equal |= {old: new.substitute({variable: kept}) for old, new in equal.items()}
+                equal[variable] = kept
+
+
+def _join(op: machine.NestOp | machine.ReduceOp, equal: Mapping[SSAValue, Index]) -> None:
     long = [axis for axis, size in enumerate(op.sizes) if constant_of(size) != 1]
     for outer, inner in pairwise(long):
         slow, fast, size = op.point[outer], op.point[inner], Index.of(op.sizes[inner])
         offsets = _offsets_using([slow, fast])
         if offsets is None or not all(
-            offset.slope(slow) == offset.slope(fast) * size
+            (offset.slope(slow) - offset.slope(fast) * size).substitute(equal) == 0
             and not any(is_inside(variable, op) for variable in offset.slope(fast).variables)
             for offset in offsets
         ):

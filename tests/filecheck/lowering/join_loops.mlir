@@ -22,3 +22,15 @@ func.func @gaps(%x: tensor<5x4xf32>) -> tensor<5x3xf32> {
 // CHECK-DAG:   %[[ROWS:.*]] = arith.constant 5 : index
 // CHECK-DAG:   %[[COLUMNS:.*]] = arith.constant 3 : index
 // CHECK:       machine.nest[%[[ROWS]], %[[COLUMNS]]]
+
+// The rows of the two arguments have been checked to be equally long.
+func.func @checked(%x: tensor<?x?xf32>, %y: tensor<?x?xf32>) -> tensor<?x?xf32> {
+  %z = arith.addf %x, %y : tensor<?x?xf32>
+  return %z : tensor<?x?xf32>
+}
+
+// CHECK-LABEL: func.func @checked
+// CHECK:       machine.nest
+// CHECK-NEXT:  (%{{[^:]*}}: index, %[[I:[^:]*]]: index):
+// CHECK-NEXT:    machine.read %x[%[[I]] :
+// CHECK-NEXT:    machine.read %y[%[[I]] :
