@@ -193,7 +193,7 @@ def test_onnx_input(tmp_path, capfd):
     node = helper.make_node("Transpose", ["x"], ["y"], "the node", perm=[0, 1])
     save(helper.make_model(helper.make_graph([node], "g", [x], [y])), tmp_path / "m.onnx")
     assert opt.main([str(tmp_path / "m.onnx")]) == 0
-    assert 'tensor<2x3xf32> {narrowcast.name = "x"}' in capfd.readouterr().out
+    assert '%x: tensor<2x3xf32> {narrowcast.name = "x", ' in capfd.readouterr().out
 
 
 def test_llvm_output(run):
