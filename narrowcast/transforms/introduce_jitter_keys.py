@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from zlib import crc32
 
 from xdsl.dialects import arith, func, scf
@@ -151,7 +150,7 @@ class Keys:
         if isinstance(owner, linalg.ReduceOp):
             outer, generic = self.start(owner.parent), _as_generic(owner)
             if outer.point.insert_before is owner:
-                self._starts[outer.point.block] = replace(outer, point=InsertPoint.before(generic))
+                outer.point = InsertPoint.before(generic)
             owner = generic
         for counter in _counters(emit, owner, block):
             key = emit.hash(key, counter)
