@@ -5,7 +5,8 @@ from support.passes import transformed
 from support.scalar import RUNNERS, UPSTREAM_PASSES, assert_same, at_rank1
 from support.scalar_programs import FALLIBLE, RandomProgram
 from support.upstream import needs_upstream, run_upstream
-from xdsl.dialects import tensor
+from xdsl.dialects import func, tensor
+from xdsl.ir import Block
 from xdsl.transforms.canonicalize import CanonicalizePass
 from xdsl.utils.exceptions import VerifyException
 
@@ -48,7 +49,9 @@ def test_rank_0_remains_only_at_the_edges(seed):
     once = at_rank1(program(seed)[0])
     for op in once.walk():
         if any(Known.of(value).shape == () for value in (*op.operands, *op.results)):
-            is_adapter = isinstance(op, tensor.ExpandShapeOp | tensor.CollapseShapeOp)
+            source = op.operands[0].owner if op.name == "scalar.add_axis" else None
+            lifts_an_edge = isinstance(source, Block | func.CallOp)
+            is_adapter = lifts_an_edge or isinstance(op, tensor.CollapseShapeOp)
             assert is_adapter or op.name in ("func.call", "func.return")
     assert at_rank1(once).is_structurally_equivalent(once)
 
