@@ -69,6 +69,11 @@ def kind_of(op: Operation) -> str:
     return op.callee.data if isinstance(op, machine.LanewiseOp) else op.name
 
 
+def after_definition(value: SSAValue) -> InsertPoint:
+    owner = value.owner
+    return InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(owner)
+
+
 class Builder:
     """Inserts ops at one point, all with one location.
 

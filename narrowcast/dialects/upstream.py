@@ -4,24 +4,19 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias, TypeVar
 
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import Region
 from xdsl.ir.affine import AffineMap
-from xdsl.utils.hints import isa
 
 from narrowcast.dialects.named_bodies import named_body
+from narrowcast.dialects.shapes import shape_of
 
 T = TypeVar("T")
 SliceOp: TypeAlias = tensor.ExtractSliceOp | tensor.InsertSliceOp
 RegroupOp: TypeAlias = tensor.CollapseShapeOp | tensor.ExpandShapeOp
 LoopNestOp: TypeAlias = LinalgStructuredOperation | linalg.BroadcastOp | linalg.ReduceOp
-
-
-def stated_shape(value: SSAValue) -> tuple[int, ...]:
-    assert isa(value.type, TensorType)
-    return value.type.get_shape()
 
 
 def merge(static: Sequence[int], dynamic: Iterable[T]) -> list[int | T]:
@@ -33,7 +28,7 @@ def merge(static: Sequence[int], dynamic: Iterable[T]) -> list[int | T]:
 def kept_axes(op: SliceOp) -> list[int]:
     """The axes of a slice that its small tensor has; that may drop those of static size 1."""
     part = op.result if isinstance(op, tensor.ExtractSliceOp) else op.source
-    stated, sizes = stated_shape(part), op.static_sizes.get_values()
+    stated, sizes = shape_of(part), op.static_sizes.get_values()
     kept: list[int] = []
     for axis, size in enumerate(sizes):
         if size != 1 or len(stated) == len(sizes) or stated[len(kept) : len(kept) + 1] == (1,):
@@ -58,7 +53,7 @@ def indexing_maps(op: LoopNestOp) -> list[AffineMap]:
     if isinstance(op, LinalgStructuredOperation):
         return [map.data for map in op.get_indexing_maps()]
     is_reduction = isinstance(op, linalg.ReduceOp)
-    whole = AffineMap.identity(len(stated_shape(op.input if is_reduction else op.init)))
+    whole = AffineMap.identity(len(shape_of(op.input if is_reduction else op.init)))
     dropped = op.dimensions.get_values()
     part = whole.drop_results([axis in dropped for axis in range(whole.num_dims)])
     return [whole, part] if is_reduction else [part, whole]

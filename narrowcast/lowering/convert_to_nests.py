@@ -22,7 +22,8 @@ from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.builder import INDEX, Builder, Expr, Operand, with_lanes
-from narrowcast.dialects.upstream import LoopNestOp, axis_groups, merge, stated_shape
+from narrowcast.dialects.shapes import shape_of
+from narrowcast.dialects.upstream import LoopNestOp, axis_groups, merge
 from narrowcast.errors import OperationError, place_of
 from narrowcast.lowering.indices import Index, constant_of, emit_all, indices_of, volume
 from narrowcast.lowering.linalg_to_nests import affine_index, convert_loop_nest
@@ -124,7 +125,7 @@ def _as_stated(result: SSAValue, operand: Operand, shapes: Shapes, checks: Check
 
 
 def _check_stated(result: SSAValue, sizes: Sizes, checks: Checks) -> None:
-    stated = stated_shape(result)
+    stated = shape_of(result)
     if len(stated) != len(sizes):
         raise OperationError(checks.op, f"the result has rank {len(sizes)}, unlike {result.type}")
     claimed = [size if n == DYNAMIC_INDEX else Index.of(n) for n, size in zip(stated, sizes)]
@@ -205,13 +206,13 @@ def _empty(op: tensor.EmptyOp, shapes: Shapes, checks: Checks) -> None:
 
 
 def _splat(op: tensor.SplatOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
-    sizes = indices_of(merge(stated_shape(op.result), op.dynamicSizes))
+    sizes = indices_of(merge(shape_of(op.result), op.dynamicSizes))
     _check_not_negative(sizes, checks)
     return nest(checks.builder, sizes, lambda *_: [op.input])
 
 
 def _from_elements(op: tensor.FromElementsOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
-    builder, shape = checks.builder, stated_shape(op.result)
+    builder, shape = checks.builder, shape_of(op.result)
     whole = empty(builder, _element_type(op), shape)
     for element, point in zip(op.elements, product(*map(range, shape))):
         whole = builder.emit(tensor.InsertOp(element, whole, builder.values(point))).value
@@ -243,7 +244,7 @@ def _pad(op: tensor.PadOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
 
 def _reshape(op: tensor.ReshapeOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
     builder, old = checks.builder, shapes.of(op.source)
-    rank = len(stated_shape(op.result))
+    rank = len(shape_of(op.result))
     checks.same(shapes.of(op.shape), [Index.of(rank)], "the shape has the wrong length")
     entries = [read(builder, op.shape, [axis]) for axis in range(rank)]
     new = indices_of(x if x.type == INDEX else x.convert(arith.IndexCastOp, INDEX) for x in entries)
@@ -262,7 +263,7 @@ def _affine(op: affine.ApplyOp | affine.MinOp, shapes: Shapes, checks: Checks) -
 
 def _service(op: func.CallOp, shapes: Shapes, checks: Checks) -> Sequence[Operand]:
     inputs = list(filter(is_tensor, op.operands))
-    shape = [size for result in op.results for size in stated_shape(result)]
+    shape = [size for result in op.results for size in shape_of(result)]
     sizes = indices_of(merge(shape, op.operands[len(inputs) :]))
     _check_not_negative(sizes, checks)
     callee, builder = op.callee.string_value(), checks.builder

@@ -16,7 +16,7 @@ from xdsl.utils.type import get_element_type_or_self
 from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import Array, constant_op
 from narrowcast.dialects.builder import Builder
-from narrowcast.dialects.upstream import stated_shape
+from narrowcast.dialects.shapes import shape_of
 from narrowcast.errors import Error
 from narrowcast.lowering.indices import constant_of
 from narrowcast.lowering.nests import (
@@ -68,7 +68,7 @@ def _fold(op: Operation) -> None:
     if not op.results or len(known) < len(sources) or any(source.operands for source in known):
         return
     budget = _ALLOWANCE + _MAX_GROWTH * sum(
-        math.prod(stated_shape(source.results[0]))
+        math.prod(shape_of(source.results[0]))
         for source in known
         if isinstance(source, arith.ConstantOp) and is_tensor(source.result)
     )
@@ -102,7 +102,7 @@ def _constant(builder: Builder, array: Array, like: SSAValue) -> SSAValue:
 def _work(op: Operation) -> float:
     """How many elements `op` computes; infinite if it is better left to run."""
     if isinstance(op, tensor.InsertSliceOp | tensor.InsertOp):
-        return math.prod(stated_shape(op.dest))
+        return math.prod(shape_of(op.dest))
     if not isinstance(op, machine.LoopsOp):
         return math.inf if op.regions else 0
     sizes = [constant_of(size) for size in op.sizes]

@@ -7,17 +7,16 @@ from typing import Any
 from xdsl.dialects import scf, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, TensorType, UnitAttr, i64
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
-from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects import machine
-from narrowcast.dialects.builder import Builder, Expr
+from narrowcast.dialects.builder import Builder, Expr, after_definition
+from narrowcast.dialects.shapes import shape_of
 from narrowcast.dialects.upstream import (
     LoopNestOp,
     SliceOp,
     axis_groups,
     kept_axes,
     merge,
-    stated_shape,
 )
 from narrowcast.errors import place_of
 from narrowcast.lowering.indices import Index, IndexLike, constant_of, indices_of, volume
@@ -83,7 +82,7 @@ class Shapes:
             if link not in self._known:
                 self._known[link] = tuple(
                     derived if stated == DYNAMIC_INDEX else Index.of(stated)
-                    for stated, derived in zip(stated_shape(link), self.derive(link))
+                    for stated, derived in zip(shape_of(link), self.derive(link))
                 )
         return self._known[value]
 
@@ -93,7 +92,7 @@ class Shapes:
             case machine.NestOp() | machine.HostOp():
                 return indices_of(op.sizes)
             case tensor.EmptyOp():
-                return indices_of(merge(stated_shape(value), op.operands))
+                return indices_of(merge(shape_of(value), op.operands))
             case tensor.ExtractSliceOp():
                 return Window.of(op).kept_sizes
             case tensor.ExpandShapeOp():
@@ -106,7 +105,7 @@ class Shapes:
             case _:
                 return tuple(
                     Index.of(_dimension(value, axis) if size == DYNAMIC_INDEX else size)
-                    for axis, size in enumerate(stated_shape(value))
+                    for axis, size in enumerate(shape_of(value))
                 )
 
 
@@ -127,7 +126,7 @@ def mark_resized(loop: scf.ForOp) -> None:
         position
         for position, (argument, value) in enumerate(zip(block.args[1:], block.last_op.operands))
         if is_tensor(value)
-        and DYNAMIC_INDEX in stated_shape(value)
+        and DYNAMIC_INDEX in shape_of(value)
         and not _is_update_of(value, argument)
     ]
     if resized:
@@ -163,11 +162,6 @@ def _shaped_like(value: SSAValue) -> SSAValue | None:
             return loop.iter_args[value.index - 1] if keeps_shape(loop, value.index - 1) else None
         case _:
             return None
-
-
-def after_definition(value: SSAValue) -> InsertPoint:
-    owner = value.owner
-    return InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(owner)
 
 
 def forget_sizes(values: Sequence[SSAValue]) -> None:

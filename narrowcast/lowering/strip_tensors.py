@@ -11,11 +11,11 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
-from narrowcast.dialects.builder import INDEX, Builder
-from narrowcast.dialects.upstream import stated_shape
+from narrowcast.dialects.builder import INDEX, Builder, after_definition
+from narrowcast.dialects.shapes import shape_of
 from narrowcast.lowering.indices import constant_of
 from narrowcast.lowering.nests import erase, read, replace
-from narrowcast.lowering.shapes import after_definition, is_tensor
+from narrowcast.lowering.shapes import is_tensor
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Crossings:
         block = function.body.block
         for old in reversed(block.args):
             builder = Builder(InsertPoint.at_start(block), function.location)
-            shape = stated_shape(old) if is_tensor(old) else ()
+            shape = shape_of(old) if is_tensor(old) else ()
             new = block.insert_arg(MemRefType(get_element_type_or_self(old.type), shape), old.index)
             new.name_hint = old.name_hint
             if is_tensor(old):
@@ -83,7 +83,7 @@ class Crossings:
         if value not in self.received:
             return [] if is_tensor(value) else [value.type]
         stand_in = self.received[value]
-        return [*[INDEX] * len(stated_shape(value)), *(stand_in.result_types if stand_in else ())]
+        return [*[INDEX] * len(shape_of(value)), *(stand_in.result_types if stand_in else ())]
 
     def _strip_control_flow(self, op: Operation) -> None:
         self._strip_inside(op)

@@ -15,7 +15,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects.builder import Builder
-from narrowcast.dialects.upstream import stated_shape
+from narrowcast.dialects.shapes import shape_of
 from narrowcast.lowering.indices import IndexLike, emit_all
 from narrowcast.lowering.shapes import tensor_type
 
@@ -62,9 +62,9 @@ def reshape(
     """Join or split axes. Each group lists axes of the higher rank that are one in the lower."""
     type = tensor_type(get_element_type_or_self(source.type), sizes)
     reassociation = ArrayAttr(ArrayAttr(IntegerAttr(a, i64) for a in group) for group in groups)
-    if len(sizes) == len(stated_shape(source)):
+    if len(sizes) == len(shape_of(source)):
         op = tensor.CastOp(source, type)
-    elif len(sizes) > len(stated_shape(source)):
+    elif len(sizes) > len(shape_of(source)):
         static, dynamic = _split(builder, sizes)
         op = tensor.ExpandShapeOp(source, dynamic, reassociation, static, type)
     else:

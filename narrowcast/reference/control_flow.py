@@ -11,7 +11,8 @@ from xdsl.dialects import cf, func, scf
 from xdsl.ir import Region
 from xdsl.traits import SymbolTable
 
-from narrowcast.dialects.upstream import merge, stated_shape
+from narrowcast.dialects.shapes import shape_of
+from narrowcast.dialects.upstream import merge
 from narrowcast.errors import Error, OperationError
 from narrowcast.reference.in_place import carries_privately, writable
 from narrowcast.reference.interpreter import Interpreter, Values, dtype_in, integers, meaning
@@ -102,7 +103,7 @@ def call(interpreter: Interpreter, op: func.CallOp, operands: Values) -> Values:
 
 def _call_service(service: Service, op: func.CallOp, operands: Values) -> Values:
     inputs, sizes = operands[: len(service.inputs)], integers(operands[len(service.inputs) :])
-    shapes = [merge(stated_shape(result), sizes) for result in op.results]
+    shapes = [merge(shape_of(result), sizes) for result in op.results]
     arrays = service.run([np.asarray(each) for each in inputs], shapes)
     return tuple(array.view(dtype_in(result)) for array, result in zip(arrays, op.results))
 

@@ -11,7 +11,8 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
 
 from narrowcast.dialects.arrays import Array
-from narrowcast.dialects.upstream import axis_groups, kept_axes, merge, stated_shape
+from narrowcast.dialects.shapes import shape_of
+from narrowcast.dialects.upstream import axis_groups, kept_axes, merge
 from narrowcast.errors import Error
 from narrowcast.reference.in_place import writable
 from narrowcast.reference.interpreter import Interpreter, Values, dtype_in, integers, meaning
@@ -24,7 +25,7 @@ def _zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
 
 
 def _allocate(result: SSAValue, sizes: Values) -> Array:
-    stated = stated_shape(result)
+    stated = shape_of(result)
     if stated.count(DYNAMIC_INDEX) != len(sizes):
         raise Error(f"{len(sizes)} sizes do not fit the type {result.type}")
     return _zeros(merge(stated, iter(integers(sizes))), dtype_in(result))
@@ -44,7 +45,7 @@ def splat(interpreter: Interpreter, op: tensor.SplatOp, operands: Values) -> Val
 
 @meaning(tensor.FromElementsOp)
 def from_elements(interpreter: Interpreter, op: tensor.FromElementsOp, operands: Values) -> Values:
-    return (_reshaped(np.array(operands, dtype_in(op.result)), stated_shape(op.result)),)
+    return (_reshaped(np.array(operands, dtype_in(op.result)), shape_of(op.result)),)
 
 
 @meaning(tensor.CastOp)

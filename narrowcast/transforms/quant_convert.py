@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, f32
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects import quant, rnn
 from narrowcast.dialects.activations import LSTM_ACTIVATIONS
 from narrowcast.dialects.arrays import constant_array
+from narrowcast.dialects.builder import after_definition
 from narrowcast.dialects.shapes import type_of
 from narrowcast.remarks import remark
 from narrowcast.transforms.editing import Replacement
@@ -56,12 +56,7 @@ def _convert_layer(op: rnn.LayerOp, quantized: dict[SSAValue, Sequence[SSAValue]
     for weights in (op.input_weights, op.recurrent_weights):
         if weights not in quantized:
             # Beside their definition, weights are quantized once for all layers and loop trips.
-            owner, array = weights.owner, constant_array(weights)
-            point = (
-                InsertPoint.at_start(owner)
-                if isinstance(owner, Block)
-                else InsertPoint.after(owner)
-            )
+            point, array = after_definition(weights), constant_array(weights)
             source = weights if array is None else array
             quantized[weights] = Replacement(op, point).quantized_weights(source)
     edit = Replacement(op)

@@ -15,7 +15,7 @@ from xdsl.rewriter import InsertPoint
 from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import HALVES
 from narrowcast.dialects.builder import INDEX, Builder, Expr
-from narrowcast.dialects.upstream import stated_shape
+from narrowcast.dialects.shapes import shape_of
 from narrowcast.lowering.cpu.panels import Panels
 from narrowcast.lowering.cpu.products import Product, column_axis, products_of
 from narrowcast.lowering.cpu.rows import Rows
@@ -114,7 +114,7 @@ def _contract(products: Sequence[Product], panels: Panels, width: int) -> None:
         [INDEX] * len(sizes), lambda *terms: rows.at(builder, [*row, *terms]), machine.YieldOp
     )
     *batch, column = panels.axes
-    start = [*batch, *[builder.value(0)] * (len(stated_shape(packed)) - len(batch))]
+    start = [*batch, *[builder.value(0)] * (len(shape_of(packed)) - len(batch))]
     types = [product.total.type for product in products]
     op = machine.ContractOp(sizes, packed, start, column, types, body, width=width, group=group)
     for product, total in zip(products, builder.insert(op).sums):

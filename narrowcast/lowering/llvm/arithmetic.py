@@ -33,7 +33,6 @@ _INTRINSICS = {
 # These take a flag that would make the result for one input poison.
 _FLAGGED_INTRINSICS = {"absi": "abs", "ctlz": "ctlz", "cttz": "cttz"}
 _C_LIBRARY = ("acosh", "asinh", "atanh", "cbrt", "erf", "expm1", "log1p")
-_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
 def arithmetic(

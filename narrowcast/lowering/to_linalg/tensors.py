@@ -33,6 +33,7 @@ from xdsl.ir.affine import AffineExpr, AffineMap
 from narrowcast.dialects.arrays import Array, constant_op
 from narrowcast.dialects.builder import Builder, Expr
 from narrowcast.dialects.shapes import type_of
+from narrowcast.lowering.tensors import cast
 
 Extent: TypeAlias = int | Expr
 """A size or a position: a Python number if it is static."""
@@ -179,7 +180,7 @@ class TensorBuilder(Builder):
         return self.emit(tensor.ExtractOp(source.value, [], source.element))
 
     def cast(self, value: SSAValue, type: Any) -> SSAValue:
-        return value if value.type == type else self.emit(tensor.CastOp(value, type)).value
+        return cast(self, value, type)
 
     def shaped(self, value: SSAValue, shape: Sequence[Extent]) -> Tensor:
         """A value whose sizes are known to be these."""

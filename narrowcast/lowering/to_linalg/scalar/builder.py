@@ -6,11 +6,11 @@ from functools import reduce
 from xdsl.dialects import arith, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, i64
 from xdsl.dialects.linalg import ops as linalg
-from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from narrowcast.dialects.arrays import constant_array
-from narrowcast.dialects.builder import INDEX, Expr
+from narrowcast.dialects.builder import INDEX, Expr, after_definition
 from narrowcast.dialects.scalar.base import letter_of
 from narrowcast.dialects.scalar.sizes import padded
 from narrowcast.dialects.shapes import shape_of
@@ -76,8 +76,7 @@ class ScalarBuilder(TensorBuilder):
 
     def _measure(self, value: SSAValue, axis: int) -> Expr:
         """The `tensor.dim` follows the definition, so that it serves every use."""
-        at = value.owner
-        point = InsertPoint.at_start(at) if isinstance(at, Block) else InsertPoint.after(at)
+        point = after_definition(value)
         return self.expr(TensorBuilder(point, self.location).dim(value, axis))
 
     def integers(self, value: SSAValue) -> Sequence[Extent]:
