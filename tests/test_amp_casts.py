@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support.amp import CASTABLE, DTYPES, Function, assert_same_values, tensor
+from support.amp import CASTABLE, DTYPES, Function, tensor
+from support.comparisons import assert_same_values
 from support.passes import transformed
 from support.upstream import needs_upstream, run_upstream
 
@@ -68,7 +69,7 @@ def test_casts_between_floats_equal_numpy(runner):
         for new in FLOATS:
             with np.errstate(all="ignore"):
                 wanted = given.astype(np.float32).astype(DTYPES[new])
-            assert_same_values(next(results), wanted, f"{given.dtype} to {new}")
+            assert_same_values([next(results)], [wanted], f"{given.dtype} to {new}")
 
 
 def edges():
@@ -87,7 +88,7 @@ def assert_saturated(inputs, results):
             limits = np.iinfo(DTYPES[new])
             numbers = [0 if math.isnan(x) else x for x in given.tolist()]
             wanted = [int(min(max(x, limits.min), limits.max)) for x in numbers]
-            assert_same_values(next(results), np.array(wanted, DTYPES[new]), f"to {new}")
+            assert_same_values([next(results)], [np.array(wanted, DTYPES[new])], f"to {new}")
 
 
 def test_casts_to_integers_truncate_and_saturate(runner):
@@ -109,8 +110,7 @@ def test_other_dtypes_pass_unchanged(runner):
     types = [tensor(name, [2]) for name in ("f64", "i64", "ui8")]
     cast = [function.cast(function.argument(type), "f16", type) for type in types]
     results = runner(function.module(function.multicast(cast, True, types)))(*inputs)
-    for found, given in zip(results, inputs, strict=True):
-        assert_same_values(found, given)
+    assert_same_values(results, inputs)
 
 
 @pytest.mark.parametrize("shape", [(), (1,)])
@@ -121,7 +121,7 @@ def test_a_wide_factor_is_not_narrowed_whatever_its_rank(shape, run):
     wide = function.multicast(operands, False, [unknown] * 2)
     module = function.module(function.op("scalar.elementwise", 'kind = "mul"', wide, [unknown]))
     (result,) = run(module)(np.float16([0.01]), np.full(shape, 65536, np.float32))
-    assert_same_values(result, np.float32([655.5]))
+    assert_same_values([result], [np.float32([655.5])])
 
 
 def test_casts_fuse_with_their_producer_and_consumer():

@@ -6,10 +6,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support import mixed, recurrent
+from support.comparisons import assert_same
 from support.linalg_programs import random_program
 from support.mixed import apply, constant, constants_in, dot, program
 from support.number_types import HALVES
-from support.onnx_models import assert_same, lstm_graph, lstm_weights, normal
+from support.onnx_models import lstm_graph, lstm_weights, normal
 from support.upstream import needs_upstream, run_upstream
 
 import narrowcast

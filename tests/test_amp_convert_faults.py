@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from support import mixed
+from support.comparisons import assert_same
 from support.mixed import apply, branch, by_rows, constant, constants_in, dot, loop, program
 from support.number_types import HALVES
-from support.onnx_models import assert_same, normal
+from support.onnx_models import normal
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import f32, i1
 

@@ -4,15 +4,8 @@ import random
 
 import numpy as np
 import pytest
-from support.amp import (
-    CASTABLE,
-    DTYPES,
-    Function,
-    assert_same_values,
-    cast_dtype,
-    multicast_dtypes,
-    tensor,
-)
+from support.amp import CASTABLE, DTYPES, Function, cast_dtype, multicast_dtypes, tensor
+from support.comparisons import assert_same_values
 from support.passes import transformed
 from xdsl.transforms.canonicalize import CanonicalizePass
 
@@ -117,8 +110,7 @@ class Program:
         self.define(result, result, dtype)
 
     def check(self, run, module):
-        for found, wanted in zip(run(module)(*self.inputs), self.wanted, strict=True):
-            assert_same_values(found, wanted, to_text(module))
+        assert_same_values(run(module)(*self.inputs), self.wanted, to_text(module))
 
 
 PIPELINES = [
@@ -167,5 +159,4 @@ def test_narrowing_an_unknown_argument_changes_no_cast_of_it(seed):
         pair = found[2 * index : 2 * index + 2]
         is_narrow = all(result.dtype == DTYPES[dtype] for result in pair)
         assert argument.dtype == DTYPES[dtype if is_narrow else "f32"]
-        for result in pair:
-            assert_same_values(result, x.astype(result.dtype))
+        assert_same_values(pair, [x.astype(result.dtype) for result in pair])

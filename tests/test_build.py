@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from onnx import helper
 from support.c_programs import STRICT, c_program, output_of, tool
-from support.compiled import Lstm, assert_same_bits
+from support.comparisons import assert_same_bits
+from support.compiled import Lstm
 from support.onnx_models import Graph
 
 import narrowcast

@@ -16,7 +16,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from support.compiled import assert_same_bits
+from support.comparisons import assert_same_bits
 from support.onnx_models import lstm_graph, lstm_weights, normal
 
 import narrowcast

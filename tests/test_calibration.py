@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto, helper
 from onnxruntime.quantization import quantize_dynamic
 from support import recurrent
-from support.compiled import assert_same_bits
+from support.comparisons import assert_same_bits
 from support.int8 import dense, error_of, in_int8, int8_constants
 from support.onnx_models import (
     Graph,

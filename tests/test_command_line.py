@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx import helper
+from support.comparisons import assert_same
 from support.onnx_models import (
     Graph,
-    assert_same,
     lstm_graph,
     lstm_weights,
     normal,

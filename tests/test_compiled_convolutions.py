@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from support.compiled import assert_same_bits, compile_text, exact_product, extreme_matrix, matmuls
+from support.comparisons import assert_same, assert_same_bits
+from support.compiled import compile_text, exact_product, extreme_matrix, matmuls
 
 import narrowcast
 
@@ -30,11 +31,6 @@ def image(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
-def assert_close(found, expected):
-    for one, other in zip(found, expected, strict=True):
-        np.testing.assert_allclose(one, other, rtol=0, atol=2e-5, strict=True)
-
-
 @pytest.fixture(scope="module")
 def residual_block(tmp_path_factory):
     nodes = [
@@ -51,7 +47,7 @@ def residual_block(tmp_path_factory):
 def test_a_wide_convolution_takes_images_of_any_size(residual_block, size):
     program, reference = residual_block
     x = image(size[0], 33, *size[1:])
-    assert_close(program(x), reference(x))
+    assert_same(program(x), reference(x), 2e-5)
 
 
 @pytest.mark.parametrize("value", [np.nan, 1e30])
@@ -79,7 +75,7 @@ def test_layouts_pass_through_pools_concatenations_and_reductions(tmp_path):
     weights = {"w": (12, 3, 2, 3), "depthwise": (12, 1, 3, 3), "grouped": (10, 18, 1, 2)}
     program, reference = network(tmp_path / "mixed.onnx", 3, nodes, weights, ("y", "b", "e"))
     for x in image(2, 3, 9, 11), image(1, 3, 1, 1):
-        assert_close(program(x), reference(x))
+        assert_same(program(x), reference(x), 2e-5)
 
 
 def test_symmetric_filters_give_the_products_that_they_stand_for():

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support.compiled import assert_same_bits, compile_text
+from support.comparisons import assert_same_bits
+from support.compiled import compile_text
 from support.isolated import run_isolated
 
 import narrowcast

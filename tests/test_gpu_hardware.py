@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.compiled import Lstm, assert_same_bits
+from support.comparisons import assert_same, assert_same_bits
+from support.compiled import Lstm
 from support.gpu import compiled_with, has_real_driver
 from support.gpu.programs import ADD, DOUBLE_UNTIL, rows
 from support.gpu_variants import CASES, TOLERANCE
-from support.onnx_models import assert_same
 
 import narrowcast
 from narrowcast.frontends.mlir import parse

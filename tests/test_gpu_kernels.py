@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from support.comparisons import assert_same
 from support.compiled import exact_product, extreme_matrix, matmuls
 from support.gpu import emulated
 from support.gpu_variants import variants_run
 from support.linalg_programs import random_program
-from support.onnx_models import assert_same
 from support.upstream_programs import PROGRAMS, assert_close, small_integers
 
 import narrowcast

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.random import default_rng
+from support.comparisons import assert_same
 from support.gpu import emulated, mock_driver
 from support.gpu_variants import CASES, TOLERANCE, Case, variants_run
-from support.onnx_models import assert_same
 from support.passes import transformed
 from support.ptxas import HAS_PTXAS, assembled_without_spills
 from support.recurrent import build, int8_stack, stack_arrays

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
-from support.compiled import Lstm, assert_same_bits
+from support.comparisons import assert_same_bits
+from support.compiled import Lstm
 from support.gpu import emulated, mock_cupy, mock_driver
 from support.gpu.programs import ADD, rows
 

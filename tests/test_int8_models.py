@@ -6,9 +6,9 @@ import numpy as np
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
+from support.comparisons import assert_same
 from support.onnx_models import (
     Graph,
-    assert_same,
     normal,
     onnxruntime_results,
     public_model,

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.compiled import assert_same_bits
+from support.comparisons import assert_same_bits
 from support.int8 import dense, error_of, in_int8, int8_constants
 from support.onnx_models import normal
 from support.passes import transformed

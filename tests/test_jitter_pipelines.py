@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.compiled import assert_same_bits
+from support.comparisons import assert_same_bits
 from support.jitter import both_ways, jittered
 from xdsl.context import Context
 

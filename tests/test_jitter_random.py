@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.compiled import assert_same_bits
+from support.comparisons import assert_same_bits
 from support.jitter import both_ways, jittered
 from support.upstream import needs_upstream, run_upstream
 from xdsl.context import Context

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 from support import recurrent
-from support.compiled import assert_same_bits
+from support.comparisons import assert_same_bits
 from support.int8 import dense
 from support.onnx_models import Graph, lstm_weights, normal
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support.onnx_models import assert_same, normal
+from support.comparisons import assert_same
+from support.onnx_models import normal
 from support.onnx_text import Written
 
 import narrowcast

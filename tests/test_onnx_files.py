@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from support.onnx_models import Graph, assert_same, lstm_graph, lstm_weights, normal, save
+from support.comparisons import assert_same
+from support.onnx_models import Graph, lstm_graph, lstm_weights, normal, save
 
 import narrowcast
 from narrowcast.frontends.mlir import parse, to_text

@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from support.onnx_models import assert_same, normal, recurrent_graph, recurrent_weights
+from support.comparisons import assert_same
+from support.onnx_models import normal, recurrent_graph, recurrent_weights
 from support.passes import transformed
 from support.recurrent import build, converted, float_layer, op_names
 from support.upstream import needs_upstream, run_upstream

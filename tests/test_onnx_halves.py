@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from support import mixed
-from support.onnx_models import assert_same, normal, save
+from support.comparisons import assert_same
+from support.onnx_models import normal, save
 from support.onnx_text import Written
 
 import narrowcast

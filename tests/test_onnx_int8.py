@@ -6,14 +6,8 @@ import llvmlite.binding
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
-from support.onnx_models import (
-    assert_same,
-    lstm_graph,
-    lstm_weights,
-    normal,
-    public_model,
-    stacked_graph,
-)
+from support.comparisons import assert_same
+from support.onnx_models import lstm_graph, lstm_weights, normal, public_model, stacked_graph
 
 import narrowcast
 from narrowcast.frontends.mlir import new_context

@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 from onnx import helper
-from support.onnx_models import Graph, assert_same, normal
+from support.comparisons import assert_same
+from support.onnx_models import Graph, normal
 
 import narrowcast
 

@@ -6,15 +6,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper
-from support.onnx_models import (
-    LSTM_OUTPUTS,
-    assert_same,
-    lstm_graph,
-    lstm_weights,
-    normal,
-    save,
-    stacked_graph,
-)
+from support.comparisons import assert_same
+from support.onnx_models import LSTM_OUTPUTS, lstm_graph, lstm_weights, normal, save, stacked_graph
 
 import narrowcast
 

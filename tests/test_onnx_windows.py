@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from onnx import helper
-from support.onnx_models import Graph, assert_same, normal
+from support.comparisons import assert_same
+from support.onnx_models import Graph, normal
 from support.tensor_cases import Cases
 
 import narrowcast

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from support.cells import Speller
-from support.onnx_models import Graph, assert_same, normal
+from support.comparisons import assert_same
+from support.onnx_models import Graph, normal
 from support.onnx_text import Written
 from support.passes import transformed
 from support.recurrent import op_names

@@ -4,15 +4,8 @@ from itertools import product
 
 import numpy as np
 import pytest
-from support.amp import (
-    DTYPES,
-    NAMES,
-    Function,
-    assert_same_values,
-    cast_dtype,
-    multicast_dtypes,
-    tensor,
-)
+from support.amp import DTYPES, NAMES, Function, cast_dtype, multicast_dtypes, tensor
+from support.comparisons import assert_same_values
 from support.passes import transformed
 
 import narrowcast
@@ -135,7 +128,7 @@ def test_cast_values(recorded_file, given, wanted, runner):
     old, new = short([given.dtype.name, wanted.dtype.name])
     function = Function()
     result = function.cast(function.argument(tensor(old, [None])), new, tensor(new, [None]))
-    assert_same_values(*runner(function.module([result]))(given), wanted)
+    assert_same_values(runner(function.module([result]))(given), [wanted])
 
 
 KINDS = {"elemwise_add": "add", "elemwise_mul": "mul", "negative": "neg", "relu": "relu"}

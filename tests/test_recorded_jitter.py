@@ -5,7 +5,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from support.amp import assert_same_values
+from support.comparisons import assert_same_values
 from support.jitter import jittered
 
 import narrowcast
@@ -113,13 +113,6 @@ def module_of(case, tensors):
     return parse("\n".join([*functions, header, *lines, f"return {fetched} : {types}", "}"]))
 
 
-def assert_identical(actual, expected):
-    """The same bits, except that the file does not tell one NaN from another."""
-
-    for found, wanted in zip(actual, expected, strict=True):
-        assert_same_values(found, wanted)
-
-
 def test_jitter(recorded_case):
     case, names = recorded_case, recorded_case["tensor_names"]
     amount = DEFAULT_AMOUNT if case["amount"] is None else case["amount"]
@@ -128,11 +121,13 @@ def test_jitter(recorded_case):
     module = module_of(case, made)
     inputs = [array_of(node) for node in case["nodes"] if node["op"] == "input"]
     without = list(map(array_of, case["outputs_without"]))
-    assert_identical(narrowcast.reference(module)(*inputs), without)
+    assert_same_values(narrowcast.reference(module)(*inputs), without)
 
     # A fetch is no use to TensorFlow, so it lacks the amount. To us a return is a use.
     if "error" not in case and not case["undefined"]:
-        assert_identical([made[key] for key in fetched], list(map(array_of, case["outputs_with"])))
+        assert_same_values(
+            [made[key] for key in fetched], list(map(array_of, case["outputs_with"]))
+        )
 
     # TensorFlow crashes on an unknown name, and ignores a bad index or a control input.
     refused = [key for key in map(key_of, names) if key not in made or not is_float(made[key])]
@@ -145,5 +140,5 @@ def test_jitter(recorded_case):
     if "error" in case:
         assert any(made[key].dtype not in (np.float32, np.float16) for key in named)
     module = jittered(module, ",".join(names), amount=amount)
-    assert_identical(narrowcast.reference(module)(*inputs), expected)
-    assert_identical(narrowcast.compile(module)(*inputs), expected)
+    assert_same_values(narrowcast.reference(module)(*inputs), expected)
+    assert_same_values(narrowcast.compile(module)(*inputs), expected)

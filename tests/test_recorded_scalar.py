@@ -5,7 +5,8 @@ from itertools import product
 
 import numpy as np
 import pytest
-from support.scalar import RUNNERS, Function, assert_same, at_rank1
+from support.comparisons import assert_equal
+from support.scalar import RUNNERS, Function, at_rank1
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import TensorType, i32
 from xdsl.rewriter import InsertPoint
@@ -147,4 +148,4 @@ def test_case(recorded_case):
             continue
         results = outcome(case, run, form)
         for source in ["numpy"] if case["disagrees"] else ["numpy", "outputs"]:
-            assert_same(results, list(map(array, case[source])), ulps)
+            assert_equal(results, list(map(array, case[source])), ulps)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
+from support.comparisons import assert_equal
 from support.recurrent import (
     build,
     converted,
@@ -42,8 +43,7 @@ def stacks(draw, make_stack, projections=False):
 
 
 def assert_same_results(first, second, inputs):
-    for a, b in zip(Reference(first)(*inputs), Reference(second)(*inputs), strict=True):
-        assert_array_equal(a, b, strict=True)
+    assert_equal(Reference(first)(*inputs), Reference(second)(*inputs))
 
 
 @seeded

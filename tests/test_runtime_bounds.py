@@ -6,15 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.compiled import (
-    SIGNEDNESS,
-    Lstm,
-    assert_same_bits,
-    compile_text,
-    exact_product,
-    extreme_matrix,
-    matmuls,
-)
+from support.comparisons import assert_same_bits
+from support.compiled import SIGNEDNESS, Lstm, compile_text, exact_product, extreme_matrix, matmuls
 from support.guards import guarded
 from support.isolated import linux_only, run_isolated
 

@@ -6,7 +6,8 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from support.compiled import Lstm, assert_same_bits, compile_text
+from support.comparisons import assert_same_bits
+from support.compiled import Lstm, compile_text
 
 import narrowcast
 from narrowcast.frontends.mlir import parse, to_text

@@ -14,7 +14,8 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from llvmlite import ir
-from support.compiled import Lstm, assert_same_bits, compile_text
+from support.comparisons import assert_same_bits
+from support.compiled import Lstm, compile_text
 from support.isolated import linux_only, run_isolated
 
 import narrowcast

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.compiled import assert_same_bits
+from support.comparisons import assert_same_bits
 
 import narrowcast
 from narrowcast.frontends.mlir import parse

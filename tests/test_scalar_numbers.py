@@ -5,8 +5,9 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
+from support.comparisons import assert_equal
 from support.passes import transformed
-from support.scalar import RUNNERS, UPSTREAM_PASSES, Function, assert_same
+from support.scalar import RUNNERS, UPSTREAM_PASSES, Function
 from support.upstream import needs_upstream, run_upstream
 
 import narrowcast
@@ -57,7 +58,7 @@ def kinds_program(dtype):
 def assert_kinds_agree(kinds, results, expected):
     for kind, found, wanted in zip(kinds, results, expected, strict=True):
         try:
-            assert_same([found], [wanted], ulps=4 * (kind in INEXACT))
+            assert_equal([found], [wanted], ulps=4 * (kind in INEXACT))
         except AssertionError as error:
             error.add_note(kind)
             raise
@@ -104,7 +105,7 @@ def test_kinds_that_numpy_lacks(run):
         for kind, dtype, operands, _ in rows
     ]
     expected = [dtype(values) for _, dtype, _, values in rows]
-    assert_same(run(f.module(results))(*f.arrays), expected, ulps=2)
+    assert_equal(run(f.module(results))(*f.arrays), expected, ulps=2)
 
 
 def converted(array, dtype):
@@ -123,7 +124,7 @@ def test_conversions(dtype, run):
     f = Function()
     x = f.argument(edges(dtype))
     module = f.module([f.add(scalar.ConvertOp(x, element_type_of(to))) for to in DTYPES])
-    assert_same(run(module)(*f.arrays), [converted(edges(dtype), to) for to in DTYPES])
+    assert_equal(run(module)(*f.arrays), [converted(edges(dtype), to) for to in DTYPES])
 
 
 @pytest.mark.parametrize("run", RUNNERS)
@@ -136,7 +137,7 @@ def test_reductions_of_pairs(dtype, run):
     module = f.module([f.add(scalar.ReduceOp(kind, x, [0])) for kind in functions])
     with np.errstate(all="ignore"):
         expected = [function(*pairs) for function in functions.values()]
-    assert_same(run(module)(pairs), expected)
+    assert_equal(run(module)(pairs), expected)
 
 
 @pytest.mark.parametrize("run", RUNNERS)
@@ -148,7 +149,7 @@ def test_narrow_floats_accumulate_in_f32(dtype, run):
     ops = [scalar.ReduceOp("sum", ones), scalar.ReduceOp("mean", large), scalar.DotOp(ones, ones)]
     ops.append(scalar.DotOp(large, large, element_type_of(np.float32)))
     results = run(f.module(list(map(f.add, ops))))(*f.arrays)
-    assert_same(results, [dtype(4096), dtype(256), dtype(4096), np.float32(2**28)])
+    assert_equal(results, [dtype(4096), dtype(256), dtype(4096), np.float32(2**28)])
 
 
 @pytest.mark.parametrize("run", RUNNERS)
@@ -162,7 +163,7 @@ def test_check_non_finite_looks_at_the_products(dtype, run):
         vector = np.array([*range(39), last], dtype)
         with np.errstate(all="ignore"):
             expected = [dtype(3 * scale), vector * dtype(scale), np.int32(flag)]
-        assert_same(function(dtype(3), vector, np.float32(scale)), expected)
+        assert_equal(function(dtype(3), vector, np.float32(scale)), expected)
     assert function(dtype(np.inf), np.ones(0, dtype), np.float32(1))[2] == 1
 
 
@@ -172,4 +173,4 @@ def test_long_sums_in_the_reference_are_rounded_once():
     ones = f.argument(np.ones(count, np.float32))
     ops = scalar.ReduceOp("sum", x, [0]), scalar.ReduceToOp("sum", x, [2]), scalar.DotOp(ones, x)
     results = narrowcast.reference(f.module(list(map(f.add, ops))))(*f.arrays)
-    assert_same(results, [f.arrays[0][0] * count] * 3)
+    assert_equal(results, [f.arrays[0][0] * count] * 3)

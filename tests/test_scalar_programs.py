@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
+from support.comparisons import assert_equal
 from support.passes import transformed
-from support.scalar import RUNNERS, Function, assert_same, at_rank1
+from support.scalar import RUNNERS, Function, at_rank1
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import TensorType, f32
 
@@ -29,7 +30,7 @@ def test_sums_of_rank_0_can_be_stacked(run, dynamic):
     parts = [f.add(scalar.AddAxisOp(total, [0])) for total in sums]
     module = f.module([sums[0], f.add(tensor.ConcatOp(parts, 0, TensorType(f32, [4])))])
     for form in (module, at_rank1(module)):
-        assert_same(run(form)(*f.arrays), [np.float32(6), np.float32([6, 6, 6, 6])])
+        assert_equal(run(form)(*f.arrays), [np.float32(6), np.float32([6, 6, 6, 6])])
 
 
 COLLATZ = """
@@ -74,7 +75,7 @@ func.func @main(%start: tensor<i32>) -> (tensor<i32>, tensor<i1>, tensor<0xi64>)
 def test_scalars_pass_through_calls_and_control_flow(run):
     module = parse(COLLATZ)
     for form in (module, at_rank1(module)):
-        assert_same(run(form)(np.int32(27)), [np.int32(111), np.True_, np.zeros(0, np.int64)])
+        assert_equal(run(form)(np.int32(27)), [np.int32(111), np.True_, np.zeros(0, np.int64)])
 
 
 def test_a_chain_of_ops_becomes_one_loop():
@@ -100,7 +101,7 @@ def test_one_program_broadcasts_whichever_size_is_1(run):
     function = run(f.module(f.add(scalar.ElementwiseOp("mul", total, x))))
     for sizes in [(1, 40), (40, 1), (40, 40), (1, 1), (0, 1), (1, 0), (0, 0)]:
         a, b = (np.arange(2, size + 2, dtype=np.int32) for size in sizes)
-        assert_same(function(a, b), [(a + b) * a])
+        assert_equal(function(a, b), [(a + b) * a])
     for sizes in [(2, 3), (0, 2), (2, 0)]:
         with pytest.raises(narrowcast.Error, match="do not broadcast"):
             function(*(np.zeros(size, np.int32) for size in sizes))
@@ -130,7 +131,7 @@ def test_an_index_out_of_range_is_an_error(run, dtype):
     f = Function()
     module = f.module(f.add(scalar.SubtensorOp(f.argument(np.arange(3)), [f.argument(dtype(0))])))
     function, limits = run(at_rank1(module)), np.iinfo(dtype)
-    assert_same(function(np.arange(3), dtype(2)), [np.int64(2)])
+    assert_equal(function(np.arange(3), dtype(2)), [np.int64(2)])
     for index in [3, limits.max, *([-4, limits.min] if limits.min else [])]:
         with pytest.raises(narrowcast.Error, match="out of range on axis 0"):
             function(np.arange(3), dtype(index))
@@ -155,6 +156,6 @@ def test_a_result_must_fit_its_stated_type(run):
       return %y : tensor<2xf32>
     }"""
     function = run(parse(text))
-    assert_same(function(np.float32([1, 2, 3])), [np.float32([2, 3])])
+    assert_equal(function(np.float32([1, 2, 3])), [np.float32([2, 3])])
     with pytest.raises(narrowcast.Error, match="does not fit the type tensor<2xf32>"):
         function(np.float32([1, 2]))

@@ -1,8 +1,9 @@
 """Rank, dtype and value against NumPy, on programs that mix rank 0, [1], empty and dynamic."""
 
 import pytest
+from support.comparisons import assert_equal
 from support.passes import transformed
-from support.scalar import RUNNERS, UPSTREAM_PASSES, assert_same, at_rank1
+from support.scalar import RUNNERS, UPSTREAM_PASSES, at_rank1
 from support.scalar_programs import FALLIBLE, RandomProgram
 from support.upstream import needs_upstream, run_upstream
 from xdsl.dialects import func, tensor
@@ -27,13 +28,13 @@ def test_every_form_agrees_with_numpy(seed):
     module, arrays, expected = program(seed)
     forms = [parse(to_text(module)), at_rank1(module), transformed(module, CanonicalizePass())]
     for form in [*forms, transformed(forms[seed % 3], ConvertToLinalgPass())]:
-        assert_same(narrowcast.reference(form)(*arrays), expected)
+        assert_equal(narrowcast.reference(form)(*arrays), expected)
 
 
 @pytest.mark.parametrize("seed", range(100, 112))
 def test_compiled_code_agrees_with_numpy(seed):
     module, arrays, expected = program(seed)
-    assert_same(narrowcast.compile(at_rank1(module) if seed % 2 else module)(*arrays), expected)
+    assert_equal(narrowcast.compile(at_rank1(module) if seed % 2 else module)(*arrays), expected)
 
 
 @needs_upstream
@@ -41,7 +42,7 @@ def test_compiled_code_agrees_with_numpy(seed):
 def test_upstream_runs_the_lowered_text(seed):
     module, arrays, expected = program(seed)
     lowered = transformed(module, ConvertToLinalgPass())
-    assert_same(run_upstream(lowered, arrays, UPSTREAM_PASSES), expected)
+    assert_equal(run_upstream(lowered, arrays, UPSTREAM_PASSES), expected)
 
 
 @pytest.mark.parametrize("seed", range(300, 310))

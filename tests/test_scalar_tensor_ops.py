@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from support.comparisons import assert_equal
 from support.compiled import compile_text
 from support.passes import transformed
-from support.scalar import RUNNERS, UPSTREAM_PASSES, Function, assert_same, at_rank1
+from support.scalar import RUNNERS, UPSTREAM_PASSES, Function, at_rank1
 from support.tensor_cases import CASES, Cases
 from support.upstream import needs_upstream, run_upstream
 from xdsl.dialects.builtin import i32
@@ -29,13 +30,13 @@ def test_passes_keep_the_results(case):
     module, arrays, expected = program(case, seed=0, count=12)
     lifted, folded = at_rank1(parse(to_text(module))), transformed(module, CanonicalizePass())
     for form in (lifted, folded, transformed(module, ConvertToLinalgPass())):
-        assert_same(narrowcast.reference(form)(*arrays), expected)
+        assert_equal(narrowcast.reference(form)(*arrays), expected)
 
 
 @each_case
 def test_compiled_code_agrees(case):
     module, arrays, expected = program(case, seed=1, count=5)
-    assert_same(narrowcast.compile(module)(*arrays), expected)
+    assert_equal(narrowcast.compile(module)(*arrays), expected)
 
 
 @needs_upstream
@@ -43,7 +44,7 @@ def test_compiled_code_agrees(case):
 def test_upstream_runs_the_lowered_text(case):
     module, arrays, expected = program(case, seed=2, count=5)
     lowered = transformed(module, ConvertToLinalgPass())
-    assert_same(run_upstream(lowered, arrays, UPSTREAM_PASSES), expected)
+    assert_equal(run_upstream(lowered, arrays, UPSTREAM_PASSES), expected)
 
 
 @pytest.mark.parametrize("run", RUNNERS)
@@ -54,13 +55,13 @@ def test_rankings_order_ties_and_nan(run):
     results = [f.add(scalar.TopKOp(kind, x, 5, 0))[1] for kind in ("max", "min")]
     for source, kind, last in ((x, "min", False), (y, "max", False), (y, "min", True)):
         results.append(f.add(scalar.ArgReduceOp(kind, source, 0, last=last)))
-    assert_same(run(f.module(results))(*f.arrays), [[1, 4, 2, 0, 3], [5, 0, 3, 2, 1], 1, 0, 3])
+    assert_equal(run(f.module(results))(*f.arrays), [[1, 4, 2, 0, 3], [5, 0, 3, 2, 1], 1, 0, 3])
 
 
 def test_top_k_sorts_a_long_row():
     f, row = Function(), np.random.default_rng(0).permutation(50_000)
     best, _ = f.add(scalar.TopKOp("min", f.argument(row, dynamic=True), len(row), 0))
-    assert_same(narrowcast.compile(f.module(best))(row), [np.arange(len(row))])
+    assert_equal(narrowcast.compile(f.module(best))(row), [np.arange(len(row))])
 
 
 @pytest.mark.parametrize("run", RUNNERS)
@@ -70,7 +71,7 @@ def test_sizes_wrap_in_i32(run):
     narrow = f.add(scalar.ConvertOp(shape, i32))
     is_negative = f.add(scalar.ElementwiseOp("lt", narrow, f.constant(np.int32(0))))
     expected = [np.int32([0, 5 - 2**31]), [False, True]]
-    assert_same(run(f.module([narrow, is_negative]))(*f.arrays), expected)
+    assert_equal(run(f.module([narrow, is_negative]))(*f.arrays), expected)
 
 
 def ones(*shape):

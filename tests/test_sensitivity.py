@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from onnx import helper
-from support.compiled import assert_same_bits
+from support.comparisons import assert_same_bits
 from support.onnx_models import Graph, lstm_graph, lstm_weights, normal
 from support.studies import Inline, cancelling, chain, dense, worst_error
 

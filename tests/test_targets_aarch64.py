@@ -9,16 +9,11 @@ import numpy as np
 import pytest
 from support.aarch64 import EMULATED, Library
 from support.c_programs import tool
-from support.compiled import (
-    SIGNEDNESS,
-    assert_same_bits,
-    exact_product,
-    extreme_matrix,
-    matmuls,
-)
+from support.comparisons import assert_same, assert_same_bits
+from support.compiled import SIGNEDNESS, exact_product, extreme_matrix, matmuls
 from support.isolated import run_isolated
 from support.number_types import HALVES, elementwise, half_matmul, samples, ulps
-from support.onnx_models import assert_same, normal, recurrent_weights
+from support.onnx_models import normal, recurrent_weights
 from support.onnx_text import Written
 from xdsl.context import Context
 

@@ -10,14 +10,8 @@ from itertools import cycle
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from support.compiled import (
-    SIGNEDNESS,
-    Lstm,
-    assert_same_bits,
-    exact_product,
-    extreme_matrix,
-    matmuls,
-)
+from support.comparisons import assert_same_bits
+from support.compiled import SIGNEDNESS, Lstm, exact_product, extreme_matrix, matmuls
 
 import narrowcast
 from narrowcast.lowering.cpu import targets

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.c_programs import c_program, output_of, tool
-from support.compiled import assert_same_bits
+from support.comparisons import assert_same_bits
 from support.isolated import run_isolated
 from support.threads import assert_shared_and_same, needs_threads, until, workers
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from onnx.helper import make_node
-from support.compiled import assert_same_bits, compile_text
+from support.comparisons import assert_same_bits
+from support.compiled import compile_text
 from support.isolated import run_isolated
 from support.linalg_programs import random_program
 from support.onnx_models import Graph, normal, recurrent_graph, recurrent_weights

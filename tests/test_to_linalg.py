@@ -6,6 +6,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
+from support.comparisons import assert_equal
 from support.recurrent import (
     build,
     converted,
@@ -65,11 +66,6 @@ def assert_agree(results, expected, int8):
         ours, theirs = ours.astype(float), theirs.astype(float)
         np.testing.assert_allclose(ours, theirs, tight, 1 / 127 if int8 else tight, strict=True)
         assert np.sum(~np.isclose(ours, theirs, tight, tight, equal_nan=True)) <= 0.05 * ours.size
-
-
-def assert_identical(results, expected):
-    for ours, theirs in zip(results, expected, strict=True):
-        np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
 def check(run, module, inputs):
@@ -239,14 +235,14 @@ def awkward_rows():
 )
 def test_quantization_is_bit_exact(run, make_op, x):
     module, inputs = build(lambda x: [make_op(x)], {"x": x}, dynamic={"x": range(3)})
-    assert_identical(run(lowered(module), inputs), by_reference(module, inputs))
+    assert_equal(run(lowered(module), inputs), by_reference(module, inputs))
 
 
 def test_a_scalar_is_one_group(run):
     module, inputs = build(
         lambda x: [quant.QuantizeAsymOp(x, per_row=False)], {"x": np.array(2, np.float32)}
     )
-    assert_identical(run(lowered(module), inputs), by_reference(module, inputs))
+    assert_equal(run(lowered(module), inputs), by_reference(module, inputs))
 
 
 def dynamic_layer(precision, steps, batch, direction="forward", **extra):
@@ -273,7 +269,7 @@ def test_bits_depend_on_neither_the_batch_nor_the_chunks(precision):
     module, inputs = dynamic_layer(precision, 9, 40, "bidirectional")
     program = Reference(lowered(module))
     alone = program(*(x[:, 7:8] for x in inputs))
-    assert_identical(alone, [x[..., 7:8, :] for x in program(*inputs)])
+    assert_equal(alone, [x[..., 7:8, :] for x in program(*inputs)])
 
 
 def test_the_printed_text_stands_alone(precision):
@@ -281,7 +277,7 @@ def test_the_printed_text_stands_alone(precision):
     module = lowered(module)
     text = to_text(module)
     assert not re.search(r"[<x ][su]i\d", text)
-    assert_identical(by_reference(parse(text), inputs), by_reference(module, inputs))
+    assert_equal(by_reference(parse(text), inputs), by_reference(module, inputs))
 
 
 @needs_upstream
@@ -336,4 +332,4 @@ def test_unsigned_user_code_looks_the_same_to_callers(run):
         }"""
     module = Parser(new_context(), text).parse_module()
     results = run(lowered(module), [np.uint8([50, 250])])
-    assert_identical(results, [np.uint8([250, 1]), np.uint8([200, 7])])
+    assert_equal(results, [np.uint8([250, 1]), np.uint8([200, 7])])

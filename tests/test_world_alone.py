@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.comparisons import assert_equal
 from support.passes import transformed
-from support.scalar import RUNNERS, assert_same
+from support.scalar import RUNNERS
 from support.upstream import OPT, needs_upstream
 from support.world import IN_CONTROL_FLOW, SUM, check_every_op, forms
 
@@ -30,7 +31,7 @@ def test_every_op():
 def test_messages_keep_their_order_through_loops_branches_and_calls():
     for form in forms(parse(IN_CONTROL_FLOW)):
         for runner in RUNNERS:
-            assert_same(runner(form)(np.int64(0), 4), [np.int64([0, 1, 0, 1, 2, 3])])
+            assert_equal(runner(form)(np.int64(0), 4), [np.int64([0, 1, 0, 1, 2, 3])])
 
 
 def test_an_input_with_gaps_and_a_later_update_do_not_change_a_message():
@@ -47,7 +48,7 @@ def test_an_input_with_gaps_and_a_later_update_do_not_change_a_message():
     }""")
     x = np.arange(12, dtype=np.float32).reshape(3, 4)
     for runner in RUNNERS:
-        assert_same(runner(module)(x, 0), np.float32([[9, 5, 1], [0, 5, 1]]))
+        assert_equal(runner(module)(x, 0), np.float32([[9, 5, 1], [0, 5, 1]]))
 
 
 SEND = "scalar.world.send %x to %peer : tensor<?xf32>, tensor<i32> "
@@ -108,7 +109,7 @@ def test_an_exception_in_a_service_comes_out_of_the_call(monkeypatch, runner, ra
         patch.setattr(Links, "agree", fail)
         with pytest.raises(seen, match="the link is down"):
             program(x)
-    assert_same(program(x), [x])
+    assert_equal(program(x), [x])
 
 
 def test_threads_may_call_services():
@@ -117,7 +118,7 @@ def test_threads_may_call_services():
         np.arange(600, dtype=np.float32).reshape(-1, 3),
     )
     with ThreadPoolExecutor(4) as pool:
-        assert_same([y for (y,) in pool.map(program, inputs)], inputs)
+        assert_equal([y for (y,) in pool.map(program, inputs)], inputs)
 
 
 @needs_upstream

@@ -9,7 +9,8 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from support.scalar import RUNNERS, Function, assert_same
+from support.comparisons import assert_equal
+from support.scalar import RUNNERS, Function
 from support.world import (
     DTYPES,
     IN_CONTROL_FLOW,
@@ -66,14 +67,14 @@ def _check_special_floats():
     results, expected = map(list, zip(*pairs))
     module = f.module(results)
     for runner in RUNNERS:
-        assert_same(runner(module)(*f.arrays), expected)
+        assert_equal(runner(module)(*f.arrays), expected)
 
 
 def _check_order():
     # Rank 0 runs the reference, and rank 1 compiled code.
     rank = join().rank
     program = RUNNERS[rank](parse(IN_CONTROL_FLOW))
-    assert_same(program(1 - rank, 50), [np.int64([0, 1, *range(50)])])
+    assert_equal(program(1 - rank, 50), [np.int64([0, 1, *range(50)])])
 
 
 def _program(runner, op, array, **properties):
@@ -99,7 +100,7 @@ def _check_disagreements():
         for array in (x[:3], x[0]):
             with pytest.raises(narrowcast.Error, match="does not split among 2 ranks"):
                 _program(runner, ops.ScatterOp, array, root=0)(array)
-        assert_same(runner(parse(SUM))(x), [2 * x])  # They are still in step.
+        assert_equal(runner(parse(SUM))(x), [2 * x])  # They are still in step.
 
 
 def test_two_ranks():
@@ -111,7 +112,7 @@ def _rank_of_three():
     # In f16, 2048 + 1 is 2048.
     x = np.float16([2048, 1, 1][join().rank])
     for runner in RUNNERS:
-        assert_same(_program(runner, ops.AllReduceOp, x, kind="sum")(x), [np.float16(2050)])
+        assert_equal(_program(runner, ops.AllReduceOp, x, kind="sum")(x), [np.float16(2050)])
     print("passed")
 
 

@@ -8,7 +8,8 @@ from io import BytesIO
 from random import Random
 
 import numpy as np
-from support.compiled import assert_same_bits, compile_text
+from support.comparisons import assert_same_bits
+from support.compiled import compile_text
 
 import narrowcast
 from narrowcast.analysis.calibration import samples_of

@@ -74,16 +74,3 @@ class Function:
 
     def module(self, results):
         return parse(self.text(results))
-
-
-def assert_same_values(found, wanted, label=""):
-    """Bit for bit, except that any NaN equals any other."""
-    assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape), label
-    with np.errstate(invalid="ignore"):
-        bits = [
-            np.where(np.isnan(x), np.nan, x).astype(x.dtype).view(f"u{x.itemsize}")
-            if x.dtype.kind not in "iu"
-            else x
-            for x in (found, wanted)
-        ]
-    np.testing.assert_array_equal(*bits, label)

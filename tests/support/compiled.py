@@ -107,10 +107,3 @@ class Lstm:
     def inputs(self, steps, batch):
         arrays = self._arrays(steps, batch)
         return [arrays[name] for name in ("data", "h", "c")]
-
-
-def assert_same_bits(results, expected):
-    def bits(arrays):
-        return [(array.dtype, array.shape, array.tobytes()) for array in arrays]
-
-    assert bits(results) == bits(expected)

@@ -1,6 +1,6 @@
 """Runs `introduce-jitter` on text, for tests."""
 
-from support.compiled import assert_same_bits
+from support.comparisons import assert_same_bits
 from support.passes import transformed
 
 import narrowcast

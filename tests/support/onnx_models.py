@@ -131,11 +131,3 @@ def stacked_graph(x, layers):
         nodes.append(helper.make_node("LSTM", [data, *named], [f"Y{index}"], **form))
         constants, data = constants | named, f"Y{index}"
     return Graph(nodes, {"X": x}, [data], constants, {"X": ["T", "N", x.shape[-1]]})
-
-
-def assert_same(results, expected, tolerance=0.0):
-    """The same count, dtypes and shapes, and values within an absolute tolerance."""
-    for ours, theirs in zip(results, expected, strict=True):
-        np.testing.assert_allclose(
-            ours, theirs, rtol=0, atol=tolerance, equal_nan=False, strict=True
-        )

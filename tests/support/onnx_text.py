@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import onnx.parser
 from onnx import numpy_helper
-from support.onnx_models import assert_same, onnxruntime_results
+from support.comparisons import assert_same
+from support.onnx_models import onnxruntime_results
 
 import narrowcast
 from narrowcast.frontends.onnx.graph import import_model

@@ -1,6 +1,5 @@
 """Builds programs of `scalar` ops, and runs them in every way that narrowcast can."""
 
-import ml_dtypes
 import numpy as np
 from support.passes import transformed
 from support.upstream import BUFFERIZE
@@ -66,21 +65,3 @@ class Function:
 
 def at_rank1(module):
     return transformed(module, ScalarToRank1Pass())
-
-
-def assert_same(results, expected, ulps=0):
-    """Shapes and dtypes are equal, and values are within so many relative epsilons."""
-    assert len(results) == len(expected)
-    for k, (found, wanted) in enumerate(zip(results, map(np.asarray, expected))):
-        assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype), f"result {k}"
-        if wanted.dtype.kind in "iub":
-            np.testing.assert_array_equal(found, wanted, f"result {k}")
-            continue
-        limits = ml_dtypes.finfo(wanted.dtype)
-        np.testing.assert_allclose(
-            found.astype(np.float64),
-            wanted.astype(np.float64),
-            rtol=ulps * float(limits.eps),
-            atol=ulps * float(limits.smallest_subnormal),
-            err_msg=f"result {k}",
-        )

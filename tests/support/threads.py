@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.compiled import assert_same_bits
+from support.comparisons import assert_same_bits
 
 from narrowcast.runtime.threads import jobs_taken
 from narrowcast.runtime.threads.systems import system_for

@@ -12,8 +12,9 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from support.comparisons import assert_equal
 from support.passes import transformed
-from support.scalar import RUNNERS, Function, assert_same, at_rank1
+from support.scalar import RUNNERS, Function, at_rank1
 from xdsl.dialects.builtin import TensorType
 
 import narrowcast.world
@@ -136,7 +137,7 @@ def check_every_op(cases, every_form=True):
     module = f.module(results)
     for form in forms(module) if every_form else [module]:
         for runner in RUNNERS:
-            assert_same(runner(form)(*f.arrays), expected)
+            assert_equal(runner(form)(*f.arrays), expected)
 
 
 SUM = """func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
