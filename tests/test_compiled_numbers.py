@@ -59,6 +59,7 @@ def test_integer_ops(name):
     compare(name, lines, [name] * len(lines), None, x, np.where(y == 0, 3, y))
     small = [f"{op} %a, %b : {name}" for op in ("arith.shli", "arith.shrsi", "arith.shrui")]
     compare(name, [*small, f"math.ipowi %a, %b : {name}"], [name] * 4, None, x, y & 7)
+    compare(name, [f"math.ipowi %a, %b : {name}"], [name], None, (x % 7 - 3) | 1, y)
 
 
 def test_division_by_zero_does_not_crash():

@@ -17,8 +17,8 @@ from narrowcast.dialects.builder import Builder, Expr, kind_of
 from narrowcast.lowering import approximations
 from narrowcast.lowering.f64_functions import FUNCTIONS, SHORT_FUNCTIONS, through_f64
 from narrowcast.lowering.nests import functions, replace
+from narrowcast.lowering.powers import signed_power
 from narrowcast.lowering.simplify import remove_unused
-from narrowcast.lowering.vectors import bits_in
 
 
 @dataclass(frozen=True)
@@ -111,14 +111,7 @@ def _extreme(op: Operation, a: Expr, b: Expr) -> Expr:
 
 
 def _integer_power(op: Operation, base: Expr, exponent: Expr) -> Expr:
-    def square(_: Expr, power: Expr, factor: Expr, rest: Expr) -> list[Expr]:
-        is_odd = (rest & 1).compare("ne", 0)
-        return [is_odd.select(power * factor, power), factor * factor, rest >> 1]
-
-    bits = bits_in(base.element_type)
-    power, *_ = base.builder.loop(0, bits, 1, square, [base.like(1), base, exponent])
-    is_unit = base.compare("eq", 1) | base.compare("eq", -1)
-    return ((exponent >= 0) | is_unit).select(power, 0)
+    return signed_power(base, exponent)
 
 
 def _reciprocal_root(op: Operation, x: Expr) -> Expr:

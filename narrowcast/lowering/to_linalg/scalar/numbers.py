@@ -12,6 +12,7 @@ from narrowcast.dialects.activations import Activation
 from narrowcast.dialects.arrays import HALVES
 from narrowcast.dialects.builder import Expr
 from narrowcast.dialects.scalar.base import letter_of
+from narrowcast.lowering.powers import signed_power, unsigned_power
 from narrowcast.lowering.to_linalg.activations import activate
 from narrowcast.lowering.to_linalg.amp import convert_float
 
@@ -158,19 +159,6 @@ def _float_remainder(a: Expr, b: Expr) -> Expr:
     return is_defined.select(rest.apply(math.CopySignOp, a), float("nan"))
 
 
-def _integer_power(base: Expr, exponent: Expr) -> Expr:
-    """By squaring. `math.ipowi` has no unsigned form, and leaves a negative power of 0 open."""
-
-    def step(_: Expr, power: Expr, square: Expr, bits: Expr) -> list[Expr]:
-        factor = (bits & 1).compare("ne", 0).select(square, 1)
-        return [power * factor, square * square, bits.apply(arith.ShRUIOp, 1)]
-
-    power, _, _ = base.builder.loop(0, width_of(base), 1, step, [base.like(1), base, exponent])
-    if letter_of(base.type) == "u":
-        return power
-    return ((exponent < 0) & base.apply(math.AbsIOp).compare("ne", 1)).select(0, power)
-
-
 def _shift(kind: type[Operation]) -> Rule:
     """`arith` leaves a shift by the width or more open."""
     return lambda x, by: by.compare("ult", width_of(x)).select(x.apply(kind, by), 0)
@@ -219,7 +207,7 @@ _RULES: dict[str, dict[str, Rule]] = {
     "trunc_div": {"i": _signed_quotient, "u": _unsigned_quotient},
     "mod": {"fi": _modulus, "u": _unsigned_remainder},
     "fmod": {"f": _float_remainder, "i": _signed_remainder, "u": _unsigned_remainder},
-    "pow": {"f": _op(math.PowFOp), "iu": _integer_power},
+    "pow": {"f": _op(math.PowFOp), "i": signed_power, "u": unsigned_power},
     "max": {"f": _op(arith.MaximumfOp), "i": Expr.max, "u": _op(arith.MaxUIOp), "b": Expr.__or__},
     "min": {"f": _op(arith.MinimumfOp), "i": Expr.min, "u": _op(arith.MinUIOp), "b": Expr.__and__},
     "and": {"iub": Expr.__and__},
