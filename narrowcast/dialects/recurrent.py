@@ -337,6 +337,20 @@ class StackBase(RecurrentOp, ABC):
     num_layers = prop_def(IntegerAttr[I64])
     bidirectional = opt_prop_def(UnitAttr)
 
+    def __init__(
+        self,
+        operands: Sequence[SSAValue],
+        stack: Stack,
+        result_types: Sequence[Attribute] | None = None,
+    ) -> None:
+        """Without `result_types` there are three results, with inferred types."""
+        output, *states = result_types or [UNINFERRED] * 3
+        super().__init__(
+            operands=operands, result_types=[output, states], properties=stack.properties()
+        )
+        if result_types is None:
+            self.infer_result_types()
+
     @property
     def stack(self) -> Stack:
         return Stack(

@@ -41,7 +41,7 @@ from narrowcast.dialects.recurrent import (
     Stack,
     StackBase,
 )
-from narrowcast.dialects.shapes import UNINFERRED, Axis, Expected, Size, expect, type_of
+from narrowcast.dialects.shapes import Axis, Expected, Size, expect, type_of
 
 
 def _verify_float(data: SSAValue) -> None:
@@ -74,25 +74,6 @@ class LstmOp(StackBase):
     initial_c = operand_def(ANY_TENSOR)
 
     projection_size = opt_prop_def(IntegerAttr[I64])
-
-    def __init__(
-        self,
-        data: SSAValue,
-        parameters: SSAValue,
-        initial_h: SSAValue,
-        initial_c: SSAValue,
-        stack: Stack,
-        result_types: Sequence[Attribute] | None = None,
-    ) -> None:
-        """Without `result_types` there are three results, with inferred types."""
-        output, *states = result_types or [UNINFERRED] * 3
-        super().__init__(
-            operands=[data, parameters, initial_h, initial_c],
-            result_types=[output, states],
-            properties=stack.properties(),
-        )
-        if result_types is None:
-            self.infer_result_types()
 
     @property
     def stack(self) -> Stack:

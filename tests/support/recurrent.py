@@ -52,10 +52,10 @@ def op_names(module):
 
 def float_stack(stack, results=3):
     def make_ops(data, parameters, h, c):
-        inferred = rnn.LstmOp(data, parameters, h, c, stack)
+        inferred = rnn.LstmOp([data, parameters, h, c], stack)
         types = inferred.result_types[:results]
         inferred.erase()
-        return [rnn.LstmOp(data, parameters, h, c, stack, types)]
+        return [rnn.LstmOp([data, parameters, h, c], stack, types)]
 
     return make_ops
 
@@ -68,7 +68,8 @@ def int8_stack(stack, results=3):
         twin.erase()
         quantize = quant.QuantizeAsymOp(data, per_row=False)
         q, scale, shift = quantize.results
-        return [quantize, quant.LstmOp(q, parameters, h, c, scale, shift, stack, twin.result_types)]
+        operands = [q, parameters, h, c, scale, shift]
+        return [quantize, quant.LstmOp(operands, stack, twin.result_types)]
 
     return make_ops
 

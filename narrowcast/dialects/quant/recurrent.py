@@ -33,11 +33,9 @@ from narrowcast.dialects.recurrent import (
     STEPS,
     LayerBase,
     LayerForm,
-    Stack,
     StackBase,
 )
 from narrowcast.dialects.shapes import (
-    UNINFERRED,
     Expected,
     expect,
 )
@@ -89,27 +87,6 @@ class LstmOp(StackBase):
     initial_c = operand_def(ANY_TENSOR)
     scale = operand_def(ANY_TENSOR)
     shift = operand_def(ANY_TENSOR)
-
-    def __init__(
-        self,
-        data: SSAValue,
-        parameters: SSAValue,
-        initial_h: SSAValue,
-        initial_c: SSAValue,
-        scale: SSAValue,
-        shift: SSAValue,
-        stack: Stack,
-        result_types: Sequence[Attribute] | None = None,
-    ) -> None:
-        """Without `result_types` there are three results, with inferred types."""
-        output, *states = result_types or [UNINFERRED] * 3
-        super().__init__(
-            operands=[data, parameters, initial_h, initial_c, scale, shift],
-            result_types=[output, states],
-            properties=stack.properties(),
-        )
-        if result_types is None:
-            self.infer_result_types()
 
     @property
     def element_type(self) -> Attribute:

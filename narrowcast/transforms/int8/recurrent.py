@@ -58,9 +58,8 @@ def convert(
 def _convert_stack(op: rnn.LstmOp) -> Operation:
     edit = Replacement(op)
     data, scale, shift = edit.quantized_rows(op.data)
-    new = quant.LstmOp(
-        data, op.parameters, op.initial_h, op.initial_c, scale, shift, op.stack, op.result_types
-    )
+    operands = [data, op.parameters, op.initial_h, op.initial_c, scale, shift]
+    new = quant.LstmOp(operands, op.stack, op.result_types)
     edit.finish(edit.insert_successor(new).results)
     return new
 
