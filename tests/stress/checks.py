@@ -194,6 +194,12 @@ def try_mutant(module, random, compiled_share, entry=None):
     return "compiled and agreed"
 
 
+def load_or_none(path, data):
+    path.write_bytes(data)
+    with suppress_clean():
+        return narrowcast.load(path)
+
+
 def results_or_none(reference, inputs):
     with suppress_clean():
         return reference(*inputs)

@@ -16,7 +16,7 @@ import narrowcast
 from narrowcast.frontends.mlir import new_context, parse, to_text, verify
 from narrowcast.frontends.mlir.printer import Printer
 from narrowcast.registry import PASSES
-from stress.checks import require_clean, try_mutant
+from stress.checks import load_or_none, require_clean, try_mutant
 from stress.damage import NUMBERS, damage_list, damaged_bytes
 
 QUICK_COUNT, FULL_COUNT = 250, 10_000
@@ -154,12 +154,8 @@ def _try_a_pass(module, step):
 
 
 def case(seed, folder):
-    random, path = Random(seed), folder / "mutant.mlir"
-    path.write_bytes(mutant(random))
-    try:
-        module = narrowcast.load(path)
-    except narrowcast.Error as error:
-        require_clean(error)
+    random = Random(seed)
+    if (module := load_or_none(folder / "mutant.mlir", mutant(random))) is None:
         return "refused"
     parse(to_text(module))
     _try_a_pass(module.clone(), PASSES[random.choice(_PASSES)]()())

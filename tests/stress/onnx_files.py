@@ -7,11 +7,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-import narrowcast
 from narrowcast.frontends.mlir import parse, to_text
 from narrowcast.frontends.onnx.converters import CONVERTERS
 from narrowcast.frontends.onnx.protos import all_graphs
-from stress.checks import require_clean, try_mutant
+from stress.checks import load_or_none, try_mutant
 from stress.damage import NUMBERS, damage_list, damaged_bytes
 from stress.onnx_steps import random_graph
 
@@ -222,12 +221,8 @@ def mutant(random):
 
 
 def case(seed, folder):
-    random, path = Random(seed), folder / "mutant.onnx"
-    path.write_bytes(mutant(random))
-    try:
-        module = narrowcast.load(path)
-    except narrowcast.Error as error:
-        require_clean(error)
+    random = Random(seed)
+    if (module := load_or_none(folder / "mutant.onnx", mutant(random))) is None:
         return "refused"
     if random.random() < 0.1:
         parse(to_text(module, locations=True))
