@@ -44,11 +44,8 @@ from narrowcast.lowering.shapes import Shapes, Sizes, Window
 from narrowcast.lowering.simplify import simplify
 from narrowcast.lowering.tensors import cast
 
-STORED = "machine.stored"
-"""On a nest that is there to put its elements in memory in another order."""
-
-KEPT = "machine.kept"
-"""On a nest whose order of axes was chosen: it is not to be fused into one that only moves."""
+ORDERED = "machine.ordered"
+"""On a nest whose order of axes was chosen, to be fused only if it and its reader both compute."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +98,7 @@ def _read_through(
         isinstance(view, machine.NestOp)
         and op.mask is None
         and only_moves(view)
-        and STORED not in view.attributes
+        and ORDERED not in view.attributes
     ):
         assert isinstance(op.source, OpResult)
         element = inline(builder, view.block, op.indices)[op.source.index]
@@ -186,7 +183,7 @@ def _fuse(producer: machine.NestOp, checked: set[Block | None]) -> None:
         return
     if not isinstance(consumer, machine.LoopsOp):
         return
-    if STORED in producer.attributes or (KEPT in producer.attributes and only_moves(consumer)):
+    if ORDERED in producer.attributes and (only_moves(producer) or only_moves(consumer)):
         return
     reduces = any(inner.regions for inner in producer.block.ops)
     work = 0

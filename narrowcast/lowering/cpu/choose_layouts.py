@@ -1,7 +1,7 @@
 """The `choose-layouts` pass."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -17,7 +17,7 @@ from narrowcast.dialects.builder import Builder, Expr
 from narrowcast.dialects.owners import ancestors
 from narrowcast.lowering.cpu.products import MIN_COLUMNS
 from narrowcast.lowering.factors import Factor, column_axis, factors_of
-from narrowcast.lowering.fuse_nests import KEPT, STORED, fuse_views, only_moves
+from narrowcast.lowering.fuse_nests import ORDERED, fuse_views, only_moves
 from narrowcast.lowering.indices import Index, constant_of, indices_of, volume
 from narrowcast.lowering.nests import (
     combiners,
@@ -78,6 +78,18 @@ def _read_instead(op: machine.ReadOp, stored: SSAValue, order: _Order) -> None:
     op.operands = [stored, *_in_order(op.indices, order), *([op.mask] if op.mask else [])]
 
 
+@dataclass(frozen=True)
+class _Lanes:
+    """The choice for one nest."""
+
+    axis: int
+    """The one to put last."""
+    factors: Mapping[Operation, Factor]
+    """The factor that an op helps to compute, if weights have decided the axis."""
+    is_light: bool
+    """Whether the nest does too little to repay a copy of a tensor."""
+
+
 class _Layouts:
     def __init__(self) -> None:
         self.shapes = Shapes()
@@ -91,15 +103,15 @@ class _Layouts:
             self._insert(op)
         elif isinstance(op, tensor.CastOp) and op.source in self.stored:
             self._stand_in(op.dest, *self.stored[op.source])
+        elif isinstance(op, machine.NestOp):
+            lanes = self._choose_lanes(op)
+            if lanes and not lanes.is_light:
+                self._line_up_reads(op, lanes)
+            self._reductions(op)
+            if lanes:
+                self._nest(op, lanes.axis)
         elif isinstance(op, machine.LoopsOp):
-            axis = self._lanes_axis(op) if isinstance(op, machine.NestOp) else None
-            for inner in [x for x in op.walk(region_first=True) if x is not op]:
-                if isinstance(inner, machine.ReduceOp):
-                    self._reduce(inner)
-            if isinstance(op, machine.NestOp) and axis is not None:
-                self._nest(op, axis)
-            elif isinstance(op, machine.ReduceOp):
-                self._reduce(op)
+            self._reductions(op)
 
     def _consecutive_axis(self, op: machine.LoopsOp) -> int | None:
         """The axis along which most reads of moved tensors are consecutive."""
@@ -111,6 +123,11 @@ class _Layouts:
             if Index.of(inner.indices[-1]).slope(index) == 1
         )
         return max(votes, key=votes.__getitem__, default=None)
+
+    def _reductions(self, op: machine.LoopsOp) -> None:
+        for inner in list(op.walk(region_first=True)):
+            if isinstance(inner, machine.ReduceOp):
+                self._reduce(inner)
 
     def _reduce(self, op: machine.ReduceOp) -> None:
         axis = self._consecutive_axis(op)
@@ -125,27 +142,28 @@ class _Layouts:
 
         replace(op, reduction(builder, _in_order(op.sizes, order), op.initial, body))
 
-    def _lanes_axis(self, op: machine.NestOp) -> int | None:
-        """The axis to put last, if there is a choice. What the nest reads is lined up too."""
+    def _choose_lanes(self, op: machine.NestOp) -> _Lanes | None:
         pairs = [
             pair for x in op.block.ops if isinstance(x, machine.ReduceOp) for pair in factors_of(x)
         ]
-        axis = _weights_axis(op, pairs)
+        if (axis := _weights_axis(op, pairs)) is not None:
+            factors = {x: factor for pair in pairs for factor in pair for x in factor.ops}
+            lanes = _Lanes(axis, factors, is_light=len(pairs[0][0].terms) == 1)
+        elif (axis := self._consecutive_axis(op)) is not None:
+            lanes = _Lanes(axis, {}, is_light=only_moves(op))
+        else:
+            return None
         # A result that is needed in its own order would have to be moved back at once.
-        is_light = only_moves(op) if axis is None else len(pairs[0][0].terms) == 1
-        factors = {x: f for pair in pairs if axis is not None for f in pair for x in f.ops}
-        if axis is None and (axis := self._consecutive_axis(op)) is None:
-            return None
-        if is_light and not any(map(_may_move, op.outputs)):
-            return None
-        for inner in [] if is_light else [x for x in op.walk() if isinstance(x, machine.ReadOp)]:
-            if (factor := factors.get(inner)) is None:
-                self._line_up(inner, op, op.point[axis])
+        return None if lanes.is_light and not any(map(_may_move, op.outputs)) else lanes
+
+    def _line_up_reads(self, op: machine.NestOp, lanes: _Lanes) -> None:
+        for inner in [x for x in op.walk() if isinstance(x, machine.ReadOp)]:
+            if (factor := lanes.factors.get(inner)) is None:
+                self._line_up(inner, op, op.point[lanes.axis])
             elif not factor.is_constant:
                 channel, count = max(factor.terms.items(), key=lambda x: Index.of(x[1]).estimate)
                 if Index.of(count).estimate >= _MIN_CHANNELS:
                     self._line_up(inner, op, channel)
-        return axis
 
     def _line_up(self, op: machine.ReadOp, user: machine.NestOp, index: SSAValue) -> None:
         """Read from a copy in which `index` steps to the next element. That beats gathering."""
@@ -164,7 +182,7 @@ class _Layouts:
             return  # It reads only a part.
         order = _with_last(axes[0], len(sizes))
         copy = self._reordered(Builder.before(user), op.source, order)
-        maker_of(copy).attributes[STORED] = UnitAttr()
+        maker_of(copy).attributes[ORDERED] = UnitAttr()
         _read_instead(op, copy, order)
         self.moved.add(copy)
 
@@ -178,7 +196,7 @@ class _Layouts:
             lambda *point: inline(builder, op.block, _restored(point, order)),
         )
         if not only_moves(op):
-            maker_of(results[0]).attributes[KEPT] = UnitAttr()
+            maker_of(results[0]).attributes[ORDERED] = UnitAttr()
         for old, new in zip(op.outputs, results):
             self._stand_in(old, new, order)
 
