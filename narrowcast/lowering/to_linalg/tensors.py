@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
 from math import prod
+from operator import mul
 from typing import Any, TypeAlias
 
 from xdsl.dialects import arith, tensor
@@ -80,8 +81,15 @@ class Tensor:
         self.value.name_hint = name
         return self
 
+    def parts(self, window: Window) -> list[Extent | Span]:
+        """What the window takes of each axis."""
+        return [window.get(axis, Span(0, size)) for axis, size in enumerate(self.shape)]
+
+    def shape_of(self, window: Window) -> list[Extent]:
+        return [part.size for part in self.parts(window) if isinstance(part, Span)]
+
     def slice(self, window: Window) -> Tensor:
-        shape = [part.size for part in self._parts(window) if isinstance(part, Span)]
+        shape = self.shape_of(window)
         op = tensor.ExtractSliceOp(self.value, *self._lists(window), _type(self.element, shape))
         return self.builder.tensor(op, shape)
 
@@ -93,7 +101,7 @@ class Tensor:
         """Merge the first few axes into one."""
         if 0 in self.shape[:axes]:  # Upstream cannot bufferize the collapse of ?x0.
             return self.builder.empty([0, *self.shape[axes:]], self.element)
-        shape = [reduce(_product, self.shape[:axes]), *self.shape[axes:]]
+        shape = [reduce(mul, self.shape[:axes]), *self.shape[axes:]]
         joined = self.builder.joined(self.value, _groups(0, axes, len(self.shape)))
         return Tensor(self.builder, joined, tuple(shape))
 
@@ -103,12 +111,9 @@ class Tensor:
         groups: Groups = _groups(axis, len(sizes), len(shape)) if self.shape else []
         return self.builder.split(self.value, groups, shape)
 
-    def _parts(self, window: Window) -> list[Extent | Span]:
-        return [window.get(axis, Span(0, size)) for axis, size in enumerate(self.shape)]
-
     def _lists(self, window: Window) -> tuple[Mixed, Mixed, Mixed]:
         """The offsets, sizes and strides."""
-        spans = [part if isinstance(part, Span) else Span(part, 1) for part in self._parts(window)]
+        spans = [part if isinstance(part, Span) else Span(part, 1) for part in self.parts(window)]
         # Upstream refuses every static offset into an axis of static size 0.
         offsets = [
             self.builder.value(span.start) if size == 0 else _mixed(span.start)
@@ -170,9 +175,12 @@ class TensorBuilder(Builder):
     def dim(self, value: SSAValue, axis: int) -> Expr:
         return self.emit(tensor.DimOp(value, self.value(axis)))
 
+    def element_at(self, source: Tensor, point: Sequence[Extent]) -> Expr:
+        return self.emit(tensor.ExtractOp(source.value, self.values(point), source.element))
+
     def scalar(self, source: Tensor) -> Expr:
         """The element of a tensor of rank 0."""
-        return self.emit(tensor.ExtractOp(source.value, [], source.element))
+        return self.element_at(source, ())
 
     def cast(self, value: SSAValue, type: Any) -> SSAValue:
         return cast(self, value, type)
@@ -282,10 +290,6 @@ def _indexing_map(loops: Index, index: Index) -> AffineMapAttr:
 
     results = tuple(reduce(AffineExpr.__add__, map(term, x.split("+"))) for x in index)
     return AffineMapAttr(AffineMap(len(loops), 0, results))
-
-
-def _product(a: Extent, b: Extent) -> Extent:
-    return a * b
 
 
 def _type(element: Attribute, shape: Sequence[Extent]) -> TensorType[Attribute]:

@@ -194,18 +194,14 @@ class ScalarBuilder(TensorBuilder):
 
     def part(self, source: Tensor, window: Window) -> Tensor:
         """A slice, which may be empty or the whole."""
-        parts = [window.get(axis, Span(0, size)) for axis, size in enumerate(source.shape)]
-        shape = [part.size for part in parts if isinstance(part, Span)]
+        shape = source.shape_of(window)
         if 0 in shape or 0 in source.shape:
             return self.empty(shape, source.element)
         is_whole = all(
             isinstance(part, Span) and part.step == 1 and identical(part.size, size)
-            for part, size in zip(parts, source.shape)
+            for part, size in zip(source.parts(window), source.shape)
         )
         return source if is_whole else source.slice(window)
-
-    def element_at(self, source: Tensor, point: Sequence[Extent]) -> Expr:
-        return self.emit(tensor.ExtractOp(source.value, self.values(point), source.element))
 
     def common_shape(self, tensors: Sequence[Tensor]) -> list[Extent]:
         """What the tensors broadcast to."""
