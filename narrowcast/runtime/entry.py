@@ -26,6 +26,7 @@ from narrowcast.lowering.llvm.types import (
     load_size,
     not_null,
     on_stack,
+    select_at,
 )
 from narrowcast.runtime.program import ENTRY
 from narrowcast.runtime.python_api import CONTIGUOUS_AND_ALIGNED, PythonApi, array_field
@@ -194,11 +195,9 @@ def _emit_allocate(python: PythonApi, module: ir.Module, results: Sequence[Param
     builder = define_private(module, "allocate", ALLOCATE.return_type, *ALLOCATE.args)
     api, (address, position, sizes) = partial(python.call, builder), builder.function.args
     context = _Context(python, builder, address)
-    dtype, rank = NULL, INT(0)
-    for number, result in enumerate(results):
-        chosen = builder.icmp_signed("==", position, SIZE(number))
-        dtype = builder.select(chosen, python.named(f"result{number}"), dtype)
-        rank = builder.select(chosen, INT(len(result.shape)), rank)
+    dtypes = [python.named(f"result{number}") for number in range(len(results))]
+    dtype = select_at(builder, position, dtypes, NULL)
+    rank = select_at(builder, position, [INT(len(result.shape)) for result in results], INT(0))
     context.acquire()
     builder.store(NULL, context.thread)
     api("Py_IncRef", VOID, dtype)  # NumPy takes this reference over.

@@ -122,6 +122,14 @@ def not_null(builder: ir.IRBuilder, pointer: Any) -> Any:
     return builder.icmp_unsigned("!=", pointer, NULL)
 
 
+def select_at(builder: ir.IRBuilder, position: Any, choices: Sequence[Any], otherwise: Any) -> Any:
+    """`choices[position]`, or `otherwise` if there is no such choice."""
+    for number, choice in enumerate(choices):
+        is_chosen = builder.icmp_signed("==", position, SIZE(number))
+        otherwise = builder.select(is_chosen, choice, otherwise)
+    return otherwise
+
+
 def branch_unless(builder: ir.IRBuilder, otherwise: Any, condition: Any) -> None:
     """Go on in a new block if `condition` holds, and else jump to the block `otherwise`."""
     following = builder.append_basic_block()

@@ -32,6 +32,7 @@ from narrowcast.lowering.llvm.types import (
     load_size,
     not_null,
     on_stack,
+    select_at,
 )
 from narrowcast.runtime.cuda import dlpack
 from narrowcast.runtime.cuda.driver import Device
@@ -138,10 +139,7 @@ def _emit_allocate(python: PythonApi, module: ir.Module, results: Sequence[Param
     """Unlike a ctypes callback, this leaves any exception pending, for the entry to pass on."""
     builder = define_private(module, "allocate", ALLOCATE.return_type, *ALLOCATE.args)
     api, (workspace, position, sizes) = partial(python.call, builder), builder.function.args
-    rank = SIZE(1)
-    for number, result in enumerate(results):
-        chosen = builder.icmp_signed("==", position, SIZE(number))
-        rank = builder.select(chosen, SIZE(len(result.shape)), rank)
+    rank = select_at(builder, position, [SIZE(len(result.shape)) for result in results], SIZE(1))
     state, address = api("PyGILState_Ensure", INT), on_stack(builder, POINTER, 1)
     builder.store(NULL, address)
     numbers = api("PyTuple_New", POINTER, builder.add(rank, SIZE(1)))
