@@ -76,6 +76,8 @@ def compile(
         layers=layers,
         calibration=calibration,
     )
+    if isinstance(cache, str | PathLike):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise Error(f"cache must be True or False, not {cache!r}; NARROWCAST_CACHE sets its folder")
     if device != "cpu":
         from narrowcast.runtime.cuda.program import gpu_program
 
@@ -95,22 +97,29 @@ def build(
     """Compile to a shared library (`.so`) or an object file (`.o`), and return its C header's path.
 
     The names in the header start with `name`; by default, that is "vad" for libvad.so. `options`
-    are those of `compile`, and `cpu` may be one that this machine cannot run.
+    are those of `compile` but for `cache`, and `cpu` may be one that this machine cannot run.
     """
+    from dataclasses import fields
     from pathlib import Path
 
+    from narrowcast.files import check_outputs, path_text
     from narrowcast.runtime import library
     from narrowcast.runtime.options import Options
 
+    known = [each.name for each in fields(Options)]
+    if unknown := [option for option in options if option not in known]:
+        raise Error(f"build has no option {unknown[0]!r}; it takes name, {', '.join(known)}")
     chosen = Options(precision=precision, **options)
+    check_outputs([path_text(output, "the output")])
     return library.build(Path(output), name, chosen, lambda: _narrowed(model, chosen))
 
 
 def reference(model: Model, *, entry: str | None = None) -> Reference:
     """A module or a file as a function that NumPy runs, op by op."""
     from narrowcast.reference import Reference
+    from narrowcast.runtime.options import Options
 
-    return Reference(_own_module(model), entry)
+    return Reference(_own_module(model), Options(entry=entry).entry)
 
 
 def sensitivity(
@@ -185,7 +194,19 @@ def _narrowed(model: Model, options: Options) -> Prepared:
 
         samples = samples_of(options.calibration, prepared.signature)
         narrow(prepared, options, partial(collect, prepared.module, samples, prepared.entry))
+    if options.precision == "int8" and not options.layers:
+        _remark_if_nothing_is_for_int8(prepared)
     return prepared
+
+
+def _remark_if_nothing_is_for_int8(prepared: Prepared) -> None:
+    """Silence would let a model in f32 pass for one in int8 that has no error."""
+    from narrowcast.remarks import remark
+    from narrowcast.signature import find_entry
+
+    if not any(x.kind == "recurrent" or x.precision == "int8" for x in prepared.layers):
+        text = "nothing becomes int8, since no layer is recurrent; name the layers for it, or tune"
+        remark(find_entry(prepared.module, prepared.entry), text)
 
 
 def _own_module(model: Model) -> ModuleOp:

@@ -46,6 +46,8 @@ def read(path: str | os.PathLike[str]) -> dict[str, Array]:
         raise Error(f"{place}: cannot read it: {error.strerror or error}") from error
     except Exception as error:  # A damaged file fails in zipfile, a decompressor or NumPy's parser.
         cause = one_line(str(error)) or "it is cut short"
+        if os.fspath(path).endswith(_SUFFIX):
+            cause = "an .npy file has no names; write np.savez(path, name=array) instead"
         raise Error(f"{place}: cannot read it as .npz data: {cause}") from error
     return arrays
 

@@ -67,7 +67,9 @@ class Parameter:
         """`value` as an array that compiled code can read, copied only if it has to be."""
         array = self._as_array(value)
         if array.dtype.newbyteorder("=") != self.dtype:
-            raise self.fault(f"must have dtype {self.dtype}, not {array.dtype}")
+            kind = type(value).__name__
+            origin = "" if hasattr(value, "dtype") else f", which is how NumPy reads this {kind}"
+            raise self.fault(f"must have dtype {self.dtype}, not {array.dtype}{origin}")
         self.check_shape(array.shape)
         return np.require(array, self.dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
@@ -79,6 +81,8 @@ class Parameter:
             raise self.fault(f"must have {wanted}")
 
     def _as_array(self, value: object) -> Array:
+        if isinstance(value, Mapping):
+            raise self.fault("must be an array; to pass arrays by name, write program(**arrays)")
         if np.ma.is_masked(value):
             raise self.fault("has masked elements; fill them first")
         # A Python number has no dtype of its own, so it takes ours if it is of the same kind.

@@ -109,6 +109,16 @@ def test_wrong_inputs_are_named(graph, fails, arrays, cause):
     assert cause in message
 
 
+def test_a_lone_array_is_told_from_a_damaged_file(graph, fails):
+    np.save("in.npy", graph.inputs["X"])
+    assert "write np.savez(path, name=array)" in fails(f"{RUN} --inputs in.npy")
+
+
+def test_a_link_to_the_model_is_no_output(graph, fails):
+    Path("out").symlink_to("model.onnx")
+    assert "out: it is an input too" in fails(RUN)
+
+
 def test_a_damaged_input_file_is_named(graph, fails):
     whole = Path("in.npz").read_bytes()
     for contents in (b"", b"text", whole[:-30], whole[:200] + b"?" + whole[201:]):
@@ -125,6 +135,13 @@ def test_a_damaged_input_file_is_named(graph, fails):
         ("run model.onnx --inputs absent.npz -o out", "absent.npz: cannot read it"),
         ("import absent.onnx -o out", "absent.onnx: cannot read it"),
         ("import model.onnx -o absent/out", "absent/out: cannot write it"),
+        ("import model.onnx -o model.onnx", "model.onnx: the output is text, not ONNX"),
+        (f"{RUN} -o ./model.onnx", "./model.onnx: it is an input too"),
+        (f"{RUN} -o in.npz", "in.npz: it is an input too"),
+        (f"{RUN} -o results/", "results/: cannot write it: it is a folder"),
+        (f"{RUN} --output=", "the output must be a path, not an empty string"),
+        (f"{RUN} --inputs absent.npz -o absent/out", "absent/out: cannot write it"),
+        ("build model.onnx -o absent/m.so", "absent/m.so: cannot write it"),
         (f"{RUN} --precision int3", "int3"),
         (f"{RUN} --cpu abacus", "abacus"),
         (f"{RUN} --device abacus", "abacus"),

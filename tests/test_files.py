@@ -42,5 +42,5 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
 
 
 def test_a_folder_is_refused(tmp_path):
-    with pytest.raises(Error, match="cannot write it: Is a directory"):
+    with pytest.raises(Error, match="cannot write it: it is a folder"):
         write(tmp_path, b"")

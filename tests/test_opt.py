@@ -153,9 +153,11 @@ def test_float_options_in_any_spelling(written, amount):
         (["-p", "note{amount=much}"], "bad option in note"),
         (["-p", "note{amount=1"], "cannot read the passes"),
         (["-p", "note,,note"], "cannot read the passes"),
+        (["-p", "note{label=a/b}"], 'the form is pass,pass{option=1 names="a/b,c"}'),
         (["-t", "cobol"], "invalid choice: 'cobol'"),
         (["--nonsense"], "unrecognized arguments"),
         (["-o", "absent/out.mlir"], "absent/out.mlir: cannot write it"),
+        (["-o", "model.onnx"], "model.onnx: the output is text, not ONNX"),
         (["-f", "onnx"], "in.mlir"),
     ],
 )

@@ -114,6 +114,8 @@ def test_any_array_comes_out_plain(given):
         ([X, 1], {"z": 1}, "no argument 'z'"),
         ([X, 1], {"x": X}, "'x' is given both"),
         ([X.astype(np.float64), 1], {}, "'x' must have dtype float32, not float64"),
+        ([X.tolist(), 1], {}, "not float64, which is how NumPy reads this list"),
+        ([{"x": X}, 1], {}, r"'x' must be an array; .* program\(\*\*arrays\)"),
         ([X[0], 1], {}, "'x' must have rank 2"),
         ([X.T, 1], {}, r"'x' must have shape \[\?, 2\], not \[2, 3\]"),
         ([None, 1], {}, "'x' must have dtype float32, not object"),

@@ -1,7 +1,7 @@
 """Runs sample inputs through the reference, and notes what each layer's weights multiply."""
 
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
@@ -13,6 +13,7 @@ from narrowcast import npz
 from narrowcast.dialects import rnn, scalar
 from narrowcast.dialects.arrays import Array, constant_array
 from narrowcast.errors import Error
+from narrowcast.files import path_text
 from narrowcast.reference.interpreter import Interpreter, Values
 from narrowcast.reference.program import Reference
 from narrowcast.reference.rnn import matrix_inputs
@@ -59,8 +60,9 @@ def _sources(given: object, option: str) -> Iterator[tuple[str, Mapping[str, obj
         place = f"{option} sample {index}" if is_several else option
         if isinstance(each, Mapping):
             yield place, cast("Mapping[str, object]", each)
-        elif isinstance(each, str | PathLike):
-            yield from ((file, npz.read(file)) for file in _files(cast("str", each)))
+        elif isinstance(each, str | os.PathLike):
+            path = path_text(cast("object", each), place)
+            yield from ((file, npz.read(file)) for file in _files(path))
         else:
             raise Error(
                 f"{place} must be a dict of arrays by argument name, an .npz file or a folder of "
@@ -68,12 +70,12 @@ def _sources(given: object, option: str) -> Iterator[tuple[str, Mapping[str, obj
             )
 
 
-def _files(path: str | PathLike[str]) -> list[str]:
-    if not Path(path).is_dir():
-        return [fspath(path)]
+def _files(path: str) -> list[str]:
+    if not os.path.isdir(path):
+        return [path]
     if files := sorted(map(str, Path(path).glob("*.npz"))):
         return files
-    raise Error(f"{fspath(path)}: the folder has no .npz file")
+    raise Error(f"{path}: the folder has no .npz file")
 
 
 def collect(

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from narrowcast.analysis import report
 from narrowcast.explanation import LayerPrecision, table
-from narrowcast.files import replacing
+from narrowcast.files import check_text_output, replacing
 from narrowcast.frontends.mlir import to_text
 
 
@@ -76,6 +76,7 @@ class Tuning:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the module as an `.mlir` file."""
+        check_text_output(path)
         with replacing(path) as stream:
             stream.write(self.to_mlir().encode())
 

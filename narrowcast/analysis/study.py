@@ -74,6 +74,15 @@ class Study:
     def run(self, program: Program, groups: Groups) -> Outcome:
         return _run(program, groups, self._positions)
 
+    def require_numbers(self, exact: Outcome) -> None:
+        """With no number to compare, every precision would seem to be exact."""
+        arrays = (array for group in exact for results in group for array in results)
+        if self.metric is None and not any(np.isfinite(array).any() for array in arrays):
+            raise Error(
+                "on these inputs the model's outputs are empty, or all inf or NaN, "
+                "so no error can be measured"
+            )
+
     def error(self, outcome: Outcome | None, exact: Outcome) -> float:
         """That of the worst group. It is infinite, and never NaN, if the results are of no use."""
         if outcome is None:
@@ -96,6 +105,7 @@ class Study:
             code = cpu_code(switchable(self.prepared, forms, statistics), options)
         runner = _Runner(code, Machine.here(options.cpu), groups, self._positions)
         exact = _run(load_here(code), groups, self._positions, switches_for(forms, {}))
+        self.require_numbers(exact)
         job = Job(executor, runner)
 
         def errors(assignments: Sequence[Assignment]) -> Iterator[float]:
@@ -145,7 +155,8 @@ def _run(program: Program, groups: Groups, positions: Sequence[int], *extra: Arr
 
 
 def _chosen(names: Sequence[str], outputs: str | Iterable[str] | None) -> list[str]:
-    chosen = list([outputs] if isinstance(outputs, str) else names if outputs is None else outputs)
+    is_single = isinstance(outputs, str) or not hasattr(outputs, "__iter__")
+    chosen: list[Any] = [*names] if outputs is None else [outputs] if is_single else [*outputs]
     for name in chosen:
         if name not in names:
             raise Error(f"there is no output {name!r}; the model has {', '.join(map(repr, names))}")

@@ -101,6 +101,7 @@ class _Tuner:
         else:
             self.split = split(study.samples, study.prepared.signature, self._takes_part)
         self.exact = study.run(self.plain.program, self.split.checks)
+        study.require_numbers(self.exact)
         self.workload = Workload(study.prepared.module)
         self.costs: Costs = {}
         self.gains: Gains = {}

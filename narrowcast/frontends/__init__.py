@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from narrowcast.collector import CollectorPause
-from narrowcast.errors import Error
+from narrowcast.errors import Error, one_line
+from narrowcast.files import path_text
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -32,9 +33,10 @@ class InspectedFile:
 @CollectorPause()
 def load(path: str | os.PathLike[str]) -> ModuleOp:
     """The verified module in an `.mlir` or `.onnx` file."""
-    frontend = _FRONTENDS.get(Path(path).suffix.lower())
+    name = path_text(path, "the model")
+    frontend = _FRONTENDS.get(Path(name).suffix.lower())
     if frontend is None:
-        raise Error(f"{os.fspath(path)}: a model's file name must end in {' or '.join(_FRONTENDS)}")
+        raise Error(f"{one_line(name)}: a model's file name must end in {' or '.join(_FRONTENDS)}")
     module = import_module(f"{__name__}.{frontend}").read(path)
     if isinstance(path, InspectedFile):
         path.inspect(module)

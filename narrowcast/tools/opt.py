@@ -16,7 +16,7 @@ from xdsl.utils.exceptions import ShrinkException
 
 from narrowcast.collector import CollectorPause
 from narrowcast.errors import Error
-from narrowcast.files import replacing
+from narrowcast.files import check_text_output, replacing
 from narrowcast.frontends import mlir
 from narrowcast.frontends.mlir.parser import parse_unverified
 from narrowcast.frontends.mlir.printer import Printer
@@ -188,6 +188,8 @@ def _standard_output() -> Generator[BinaryIO]:
 
 def _run(options: argparse.Namespace) -> None:
     driver, path = _Driver(options), options.output_file
+    if path != "-":
+        check_text_output(path)
     with (
         _standard_output() if path == "-" else replacing(path) as stream,
         TextIOWrapper(stream, "utf-8", newline="\n") as output,

@@ -26,7 +26,8 @@ def parse(text: str) -> list[ModulePass]:
         specs = list(parse_pipeline(respelled))
     except (ArgSpecParseError, ParseError) as error:
         cause = str(error).splitlines()[-1].strip()
-        raise Error(f"cannot read the passes {text!r}: {cause}") from None
+        form = 'pass,pass{option=1 names="a/b,c"}'
+        raise Error(f"cannot read the passes {text!r}: {cause}; the form is {form}") from None
     return [_instantiate(spec) for spec in specs]
 
 

@@ -5,8 +5,9 @@ import stat
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
+
+from narrowcast.files import is_device
 
 # The variables that hold a process's rank and the job's size.
 _VARIABLES = (
@@ -37,8 +38,7 @@ def own_input(path: str) -> str:
 
 def own_output(path: str) -> str:
     """As `own_input`, but ranks never share a file: `out.npz` stands for `out.rank{rank}.npz`."""
-    is_device = Path(path).exists() and not Path(path).is_file()
-    if launched_as()[1] > 1 and RANK not in path and not is_device:
+    if launched_as()[1] > 1 and RANK not in path and not is_device(path):
         stem, suffix = os.path.splitext(path)
         path = f"{stem}.rank{RANK}{suffix}"
     return own_input(path)

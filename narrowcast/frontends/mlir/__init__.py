@@ -5,13 +5,14 @@ table. Nothing in xDSL is patched, since other compilers share it with us.
 """
 
 from io import StringIO
-from os import PathLike, fspath
+from os import PathLike
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import ModuleOp
 
 from narrowcast.dialects.value_names import written_name
+from narrowcast.files import path_text
 from narrowcast.frontends.mlir.parser import parse_unverified
 from narrowcast.frontends.mlir.printer import Printer
 from narrowcast.frontends.mlir.source import read_text
@@ -38,7 +39,8 @@ def parse(text: str, name: str = "<input>") -> ModuleOp:
 
 def read(path: str | PathLike[str]) -> ModuleOp:
     """The verified module in a UTF-8 file."""
-    return parse(read_text(fspath(path)), fspath(path))
+    name = path_text(path, "the file")
+    return parse(read_text(name), name)
 
 
 def to_text(module: ModuleOp, locations: bool = False) -> str:

@@ -32,7 +32,11 @@ class _Layers(Action):
 def add_compile_flags(parser: ArgumentParser, precision: str, *, runs: bool = True) -> None:
     """A flag for each field of `Options`. Some mean nothing unless the command `runs` the code."""
     add = parser.add_argument_group("compiling").add_argument
-    add("--precision", default=precision, help="f32, f16, bf16 or int8 (default: %(default)s)")
+    add(
+        "--precision",
+        default=precision,
+        help="f32, f16, bf16, or int8 for the recurrent layers (default: %(default)s)",
+    )
     add("--cpu", help="an LLVM name such as haswell (default: this machine's)")
     add("--entry", metavar="NAME", help="default: main, or the only public function")
     add(

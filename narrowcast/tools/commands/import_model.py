@@ -4,6 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 import narrowcast
+from narrowcast.files import check_outputs, check_text_output, replacing
 
 SUMMARY = "write a model as MLIR text"
 
@@ -13,9 +14,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> None:
-    from narrowcast.files import replacing
     from narrowcast.frontends.mlir import to_text
 
+    if args.output is not None:
+        check_text_output(args.output)
+        check_outputs([args.output], [args.model])
     text = to_text(narrowcast.load(args.model), locations=True)
     if args.output is None:
         sys.stdout.write(text)

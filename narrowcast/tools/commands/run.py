@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, cast
 
 import narrowcast
+from narrowcast.files import check_outputs
 from narrowcast.frontends import InspectedFile
 from narrowcast.tools.commands import common
 from narrowcast.world import join, launcher
@@ -26,13 +27,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     common.add_compile_flags(parser, "f32")
     parser.epilog = (
         "Under mpiexec, {rank} in either path stands for each process's rank. "
-        "Without it, the results go to OUT.rank0.npz, OUT.rank1.npz and so on."
+        "If OUT lacks it, the ranks write OUT.rank0.npz, OUT.rank1.npz and so on."
     )
 
 
 def main(args: Namespace) -> None:
     from narrowcast import explanation, npz
 
+    output = launcher.own_output(args.output)
+    given = args.inputs and launcher.own_input(args.inputs)
+    check_outputs([output], [args.model, given, args.calibration])
     world = cast("World | None", None)
     inputs = cast("dict[str, Array] | None", None)
 
@@ -54,4 +58,4 @@ def main(args: Namespace) -> None:
     if world is not None:  # No rank writes its results if another fails to compute its own.
         world.meet("has finished the program")
     named = {each.name: array for each, array in zip(signature.results, results)}
-    npz.write(launcher.own_output(args.output), named)
+    npz.write(output, named)

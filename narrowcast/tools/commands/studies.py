@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Generator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from narrowcast.errors import Error
-from narrowcast.files import replacing
+from narrowcast.files import check_outputs, replacing
 from narrowcast.world import launcher
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def run(args: Namespace, study: Callable[..., Any], files: Mapping[str, str]) ->
     with _executor(args.jobs) as executor:
         if executor is None:  # This rank has served as a worker.
             return
-        _check_paths([*paths.values()])
+        check_outputs(paths.values(), [args.model, *args.inputs, args.calibration])
         shared = {name: getattr(args, name) for name in ("outputs", "calibration", "cpu", "entry")}
         result = study(args.model, args.inputs, executor=executor, **shared)
     texts = {flag: getattr(result, files[flag])() for flag in paths if flag in files}
@@ -58,19 +57,6 @@ def run(args: Namespace, study: Callable[..., Any], files: Mapping[str, str]) ->
         for flag, text in texts.items():
             drafts.enter_context(replacing(paths[flag])).write(text.encode())
     print(result)
-
-
-def _check_paths(paths: list[str]) -> None:
-    """A slip in a path is better found before minutes of work than after."""
-    for path in map(Path, paths):
-        is_device = path.exists() and not path.is_file()
-        folder = path.resolve().parent
-        if path.is_dir():
-            raise Error(f"{path}: cannot write it: it is a folder")
-        if not is_device and not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise Error(f"{path}: cannot write it: its folder is missing or read-only")
-        if not is_device and sum(Path(other).resolve() == path.resolve() for other in paths) > 1:
-            raise Error(f"{path}: two outputs cannot go to one file")
 
 
 def _executor(jobs: int | None) -> AbstractContextManager[Executor | None]:
@@ -86,6 +72,6 @@ def _other_ranks() -> Generator[Executor | None]:
     try:
         from mpi4py.futures import MPICommExecutor
     except ImportError as error:
-        raise Error(f"running under mpiexec needs narrowcast[mpi]: {error}") from None
+        raise Error(f"running under mpiexec needs mpi4py, from the extra [mpi]: {error}") from None
     with MPICommExecutor() as executor:
         yield cast("Executor | None", executor)

@@ -2,10 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 from functools import partial
-from pathlib import Path
 
 import narrowcast
-from narrowcast.errors import Error
+from narrowcast.files import check_text_output
 from narrowcast.runtime.options import PRECISIONS
 from narrowcast.tools.commands import studies
 
@@ -34,8 +33,7 @@ def _pinned(text: str) -> tuple[str, str]:
 
 
 def main(args: Namespace) -> None:
-    if Path(args.output).suffix.lower() == ".onnx":
-        raise Error(f"{args.output}: the tuned model is MLIR text, so give it the ending .mlir")
+    check_text_output(args.output)
     study = partial(
         narrowcast.tune, max_error=args.max_error, pin=dict(args.pin), threads=args.threads
     )
