@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
 from math import prod
-from operator import mul
 from typing import Any, TypeAlias
 
 from xdsl.dialects import arith, tensor
@@ -101,7 +100,7 @@ class Tensor:
         """Merge the first few axes into one."""
         if 0 in self.shape[:axes]:  # Upstream cannot bufferize the collapse of ?x0.
             return self.builder.empty([0, *self.shape[axes:]], self.element)
-        shape = [reduce(mul, self.shape[:axes]), *self.shape[axes:]]
+        shape = [reduce(lambda a, b: a * b, self.shape[:axes]), *self.shape[axes:]]
         joined = self.builder.joined(self.value, _groups(0, axes, len(self.shape)))
         return Tensor(self.builder, joined, tuple(shape))
 
