@@ -274,8 +274,8 @@ class ScalarBuilder(TensorBuilder):
     def _gathered(self, source: Tensor, shape: Sequence[Extent], doubtful: list[bool]) -> Tensor:
         """No indexing map can say that an axis is read at 0 if its size turns out to be 1."""
         steps = [
-            choose(equal(size, 1), lambda: 0, lambda: 1) if is_doubtful else None
-            for size, is_doubtful in zip(source.shape, doubtful)
+            choose(equal(size, to), lambda: 1, lambda: 0) if is_doubtful else None
+            for size, to, is_doubtful in zip(source.shape, shape, doubtful)
         ]
 
         def element() -> Expr:
