@@ -142,7 +142,9 @@ def _start_driver() -> Any:
     try:
         api: Any = importlib.import_module("cuda.bindings.driver")
     except ImportError:
-        raise Error("device 'cuda' needs cuda-bindings: pip install 'narrowcast[cuda]'") from None
+        raise Error(
+            "device 'cuda' needs cuda-bindings: pip install 'cuda-bindings>=12.9'"
+        ) from None
     try:
         (status,) = api.cuInit(0)
     except RuntimeError as error:

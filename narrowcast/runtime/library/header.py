@@ -23,7 +23,7 @@ _MEANINGS = {
 }
 
 _TEMPLATE = """\
-{banner} Precision: {precision}. The CPU must have: {features}.
+{banner} The CPU must have: {features}.
  *
  * Tensors are dense, in row-major order. A ? is a size that may change from call to call.
  * float16 and bfloat16 are passed as their bits, and a bool is a byte that is 0 or 1.
@@ -93,7 +93,6 @@ def header_text(name: str, signature: Signature, options: Options) -> str:
     return _TEMPLATE.format(
         banner=BANNER,
         name=name,
-        precision=options.precision,
         features=", ".join(required_features(options.cpu)) or host_architecture(),
         statuses="\n".join(
             f"{status}{comma} /* {_MEANINGS[x]} */"
