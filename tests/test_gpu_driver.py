@@ -39,7 +39,7 @@ def gpu_with(capability=90, **fields):
 
 def test_no_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
-    with pytest.raises(narrowcast.Error, match=r"pip install 'narrowcast\[cuda\]'"):
+    with pytest.raises(narrowcast.Error, match="pip install 'cuda-bindings"):
         compile_add()
 
 
