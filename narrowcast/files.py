@@ -57,6 +57,9 @@ def _output_text(path: object) -> str:
     text = path_text(path, "the output")
     if os.path.isdir(text) or not os.path.basename(text):
         raise Error(f"{text}: cannot write it: it is a folder")
+    # Renaming a draft over it would succeed.
+    if os.path.isfile(text) and not os.access(text, os.W_OK):
+        raise Error(f"{text}: cannot write it: it is read-only")
     return text
 
 

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from numpy.lib.format import read_array, write_array
 
 from narrowcast.errors import Error, one_line
-from narrowcast.files import replacing
+from narrowcast.files import is_device, replacing
 
 if TYPE_CHECKING:
     from narrowcast.dialects.arrays import Array
@@ -77,7 +78,10 @@ def write(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> None:
     for name in arrays:
         if "\0" in name or len(name.encode()) > _MAX_NAME_BYTES:
             raise Error(f"{os.fspath(path)}: an .npz file cannot hold the name {name[:80]!r}")
-    with replacing(path) as stream, ZipFile(stream, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(name + _SUFFIX, "w", force_zip64=True) as member:
-                write_array(member, array, allow_pickle=False)
+    with replacing(path) as stream:
+        # /dev/null lets zipfile seek but gives it false positions, so it gets only what a pipe has.
+        piped: Any = SimpleNamespace(write=stream.write, flush=stream.flush)
+        with ZipFile(piped if is_device(os.fspath(path)) else stream, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(name + _SUFFIX, "w", force_zip64=True) as member:
+                    write_array(member, array, allow_pickle=False)

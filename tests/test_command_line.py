@@ -1,11 +1,13 @@
 """`narrowcast import`, `run` and `bench`."""
 
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 from support.comparisons import assert_same
@@ -117,6 +119,24 @@ def test_a_lone_array_is_told_from_a_damaged_file(graph, fails):
 def test_a_link_to_the_model_is_no_output(graph, fails):
     Path("out").symlink_to("model.onnx")
     assert "out: it is an input too" in fails(RUN)
+
+
+@pytest.mark.parametrize(
+    ("denied", "cause"),
+    [
+        ("out", "out: cannot write it: it is read-only"),
+        ("weights.bin", "no permission to read its data, 'weights.bin'"),
+        ("samples", "samples: this user has no permission to read the folder"),
+    ],
+)
+def test_a_missing_permission_is_named(graph, fails, monkeypatch, denied, cause):
+    model = onnx.load("model.onnx")
+    onnx.save(model, "model.onnx", save_as_external_data=True, location="weights.bin")
+    Path("out").touch()
+    Path("samples").mkdir()
+    # A mode would not stop root, who may be running the tests.
+    monkeypatch.setattr(os, "access", lambda path, _: Path(path).name != denied)
+    assert cause in fails(f"{RUN} --precision int8 --calibration samples")
 
 
 def test_a_damaged_input_file_is_named(graph, fails):

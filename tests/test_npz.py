@@ -1,5 +1,6 @@
 """A damaged `.npz` file is never read as other numbers."""
 
+import os
 import zipfile
 from io import BytesIO
 
@@ -23,6 +24,15 @@ def test_a_name_that_comes_twice_is_refused(tmp_path):
             archive.writestr(name, stream.getvalue())
     with pytest.raises(Error, match="array 'x': the file holds it twice"):
         npz.read(path)
+
+
+def test_a_device_gets_a_whole_file(tmp_path):
+    arrays = {"y": np.arange(15.0)}
+    npz.write(os.devnull, arrays)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        npz.write(pipe, arrays)
+        np.testing.assert_array_equal(np.load(BytesIO(reader.read()))["y"], arrays["y"])
 
 
 def test_a_small_file_may_unpack_to_far_more_than_its_size(tmp_path):

@@ -73,6 +73,8 @@ def _sources(given: object, option: str) -> Iterator[tuple[str, Mapping[str, obj
 def _files(path: str) -> list[str]:
     if not os.path.isdir(path):
         return [path]
+    if not os.access(path, os.R_OK):  # The glob would find nothing.
+        raise Error(f"{path}: this user has no permission to read the folder")
     if files := sorted(map(str, Path(path).glob("*.npz"))):
         return files
     raise Error(f"{path}: the folder has no .npz file")

@@ -1,5 +1,6 @@
 """ONNX's protobuf messages as checked Python values. No graph logic is here."""
 
+import os
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -162,6 +163,8 @@ def _require_inside(folder: Path, location: str) -> None:
         raise Error(f"its data, {location!r}, is outside the model's folder")
     if not (folder / location).exists():
         raise Error(f"its data, {location!r}, is not in the model's folder; copy that file too")
+    if not os.access(folder / location, os.R_OK):  # onnx.save leaves it to its owner alone.
+        raise Error(f"this user has no permission to read its data, {location!r}")
 
 
 def attribute_value(attribute: onnx.AttributeProto, folder: Path) -> Any:
