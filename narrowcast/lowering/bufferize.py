@@ -19,7 +19,7 @@ from narrowcast.dialects.upstream import axis_groups
 from narrowcast.lowering.indices import emit_all, volume
 from narrowcast.lowering.liveness import Timeline
 from narrowcast.lowering.nests import end_of, functions, maker_of, replace
-from narrowcast.lowering.shapes import Checks, Shapes, Window, is_tensor, keeps_shape
+from narrowcast.lowering.shapes import Checks, Shapes, Window, is_tensor, keeps_shape, nests_behind
 from narrowcast.lowering.simplify import simplify
 from narrowcast.lowering.strip_tensors import Crossings
 from narrowcast.lowering.support import require_nests
@@ -58,6 +58,8 @@ class _Bufferizer:
         self.states: dict[Block, dict[Buffer, int]] = {}
         """For a loop's block, the position in its state of each buffer that it is passed."""
         self.filled: set[Operation] = set()
+        self.joint: dict[SSAValue, View] = {}
+        """The one place for the nests that the ways of a branch yield."""
         self.results: list[tuple[int, View]] = []
 
     def run(self) -> None:
@@ -176,7 +178,8 @@ class _Bufferizer:
 
     def _nest(self, op: machine.NestOp, builder: Builder) -> None:
         for result in op.outputs:
-            self._assign(result, self._destination(op, result) or self._fresh(result, builder))
+            view = self.joint.get(result) or self._destination(op, result)
+            self._assign(result, view or self._fresh(result, builder))
         self._address_reads(op)
         for result, element in zip(op.outputs, op.yielded):
             self.views[result].write(Builder.before(op.terminator), element, op.point)
@@ -292,6 +295,9 @@ class _Bufferizer:
                 self._pass(end, first + position, view.copy(builder))
 
     def _if(self, op: scf.IfOp) -> None:
+        for result in filter(is_tensor, op.results):
+            if (made := nests_behind(result)) and made[0] not in self.joint:
+                self.joint |= dict.fromkeys(made, self._fresh(result, Builder.before(op)))
         ends = [end for region in op.regions for block in region.blocks if (end := block.last_op)]
         for end in ends:
             assert end.parent is not None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from xdsl.dialects import scf, tensor
+from xdsl.dialects import cf, scf, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, TensorType, UnitAttr, i64
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
@@ -92,6 +92,8 @@ class Shapes:
         match op := value.owner:
             case machine.NestOp() | machine.HostOp():
                 return indices_of(op.sizes)
+            case scf.IfOp() if alternatives := nests_behind(value):
+                return self.of(alternatives[0])
             case tensor.EmptyOp():
                 return indices_of(merge(shape_of(value), op.operands))
             case tensor.ExtractSliceOp():
@@ -108,6 +110,31 @@ class Shapes:
                     Index.of(_dimension(value, axis) if size == DYNAMIC_INDEX else size)
                     for axis, size in enumerate(shape_of(value))
                 )
+
+
+def nests_behind(value: SSAValue) -> list[OpResult]:
+    """For the result of a branch, what each way makes for it alone, if all are nests of one box.
+
+    No way has a check of its own, which the sizes might rely on.
+    """
+    found: list[OpResult] = []
+    pending = [value]
+    while pending:
+        if not isinstance(made := pending.pop(), OpResult):
+            return []
+        if isinstance(made.op, machine.NestOp):
+            found.append(made)
+            continue
+        if not isinstance(made.op, scf.IfOp):
+            return []
+        for block in (region.block for region in made.op.regions):
+            assert block.last_op is not None
+            pending.append(yielded := block.last_op.operands[made.index])
+            if not yielded.has_one_use() or yielded.owner.parent is not block:
+                return []
+            if any(type(op) is cf.AssertOp for op in block.ops):
+                return []
+    return found if len({tuple(x.op.operands) for x in found}) == 1 else []
 
 
 def collapse(sizes: Sizes, groups: Sequence[Sequence[int]]) -> Sizes:

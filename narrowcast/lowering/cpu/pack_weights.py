@@ -18,6 +18,7 @@ from narrowcast.lowering.cpu.panels import Panels
 from narrowcast.lowering.cpu.products import MIN_COLUMNS, Product, is_zero, products_of
 from narrowcast.lowering.cpu.rows import Rows
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
+from narrowcast.lowering.cpu.thin_products import bypass_packing
 from narrowcast.lowering.factors import column_axis
 from narrowcast.lowering.indices import (
     Index,
@@ -45,6 +46,9 @@ class PackWeightsPass(ModulePass):
     Products in one nest that share their data share a contraction, with their weights interleaved.
     The packing is a nest outside as many loops as possible, so constant weights fold. Bytes get the
     signedness that the target's dot product wants, and sums of rows or columns make up for it.
+
+    Where floats would be packed anew for each product, a branch does without if there turn out to
+    be only a few columns, or one row. That row gets the same bits either way.
     """
 
     name = "pack-weights"
@@ -78,6 +82,8 @@ def _pack(consumer: machine.NestOp, target: Target, shapes: Shapes) -> None:
     for group in groups.values():
         panels = Panels([product.weights for product in group], shapes)
         if columns >= MIN_COLUMNS and _repays_packing(panels):
+            if panels.home is consumer and not panels.is_constant:
+                bypass_packing(group[0], target)
             _contract(group, panels, vectors * lanes)
 
 
