@@ -6,12 +6,11 @@ from functools import reduce
 from xdsl.context import Context
 from xdsl.dialects import arith, cf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.builder import INDEX, Builder, Expr
-from narrowcast.lowering.indices import Index, constant_of
+from narrowcast.lowering.indices import Index
 from narrowcast.lowering.nests import erase, functions, is_inside, outer_ops
 from narrowcast.lowering.simplify import simplify
 from narrowcast.lowering.support import require_buffers
@@ -50,15 +49,10 @@ def _hoist(check: cf.AssertOp, op: machine.LoopsOp) -> None:
         if any(is_inside(variable, op) for variable in first.variables | stride.variables):
             continue
         # With a longer stride, an index could wrap around between its two ends.
-        if list(stride.terms.values()) in ([], [1]) and all(map(_is_bit, stride.variables)):
+        if stride.is_zero_or_one:
             builder, last = Builder.before(op), first + stride * (Index.of(size) - 1)
             ends = [end.emit(builder).compare("ult", test.rhs) for end in (first, last)]
             empties = [builder.expr(extent) < 1 for extent in op.sizes]
             builder.require(reduce(Expr.__or__, empties, ends[0] & ends[1]), check.msg.data)
             erase(check)
             return
-
-
-def _is_bit(value: SSAValue) -> bool:
-    op = value.owner
-    return isinstance(op, arith.SelectOp) and {constant_of(op.lhs), constant_of(op.rhs)} <= {0, 1}

@@ -45,6 +45,12 @@ def constant_of(value: SSAValue) -> int | None:
     return None
 
 
+def _is_bit(value: SSAValue) -> bool:
+    """Whether it is chosen to be 0 or 1, like the stride of a size that may be broadcast."""
+    op = value.owner
+    return isinstance(op, arith.SelectOp) and {constant_of(op.lhs), constant_of(op.rhs)} <= {0, 1}
+
+
 class Index:
     """A polynomial with integer coefficients. Its variables are values of type index."""
 
@@ -92,6 +98,10 @@ class Index:
     @property
     def constant(self) -> int | None:
         return None if any(self.terms) else self.terms.get((), 0)
+
+    @property
+    def is_zero_or_one(self) -> bool:
+        return list(self.terms.values()) in ([], [1]) and all(map(_is_bit, self.variables))
 
     @property
     def estimate(self) -> int:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 
 from xdsl.context import Context
@@ -12,7 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from narrowcast.dialects import machine
-from narrowcast.dialects.builder import Builder
+from narrowcast.dialects.builder import Builder, Expr
 from narrowcast.lowering.indices import INDEX_ARITHMETIC, Index, constant_of
 from narrowcast.lowering.nests import functions, is_inside
 from narrowcast.lowering.simplify import simplify
@@ -26,9 +27,14 @@ _Users = defaultdict[SSAValue, set[SSAValue]]
 
 @dataclass(frozen=True)
 class JoinLoopsPass(ModulePass):
-    """Make one long loop of two, where every buffer runs on without a gap between them."""
+    """Make one long loop of two, where every buffer runs on without a gap between them.
+
+    With `dynamic`, a nest that may have to broadcast tests for that at run time. Its code stays the
+    same: the last axis is given the sizes of the others.
+    """
 
     name = "join-loops"
+    dynamic: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
@@ -38,6 +44,8 @@ class JoinLoopsPass(ModulePass):
             for inner in list(function.walk()):
                 if isinstance(inner, machine.LoopsOp):
                     _join(inner, equal)
+                    if self.dynamic and isinstance(inner, machine.NestOp):
+                        _join_at_run_time(inner)
                 elif isinstance(inner, cf.AssertOp) and inner.parent_op() is function:
                     _learn(inner.arg.owner, equal, users)
             simplify(function)
@@ -71,6 +79,34 @@ def _join(op: machine.LoopsOp, equal: Mapping[SSAValue, Index]) -> None:
         op.operands[inner] = (size * op.sizes[outer]).emit(builder).value
         op.operands[outer] = builder.value(1)
         slow.replace_all_uses_with(builder.value(0))
+
+
+def _join_at_run_time(op: machine.NestOp) -> None:
+    long = [axis for axis, size in enumerate(op.sizes) if constant_of(size) != 1]
+    if len(long) < 2 or any(inner.regions for inner in op.block.ops):
+        return
+    last, builder = long.pop(), Builder.before(op)
+    if not isinstance(op.sizes[last].owner, arith.SelectOp):  # The size of a broadcast is chosen.
+        return
+    fast, length, tests = op.point[last], builder.expr(op.sizes[last]), list[Expr]()
+    whole = Index.of(length)
+    for axis in reversed(long):
+        slow, size = op.point[axis], builder.expr(op.sizes[axis])
+        if (offsets := _offsets_using([slow, fast])) is None:
+            break
+        slopes = dict.fromkeys((offset.slope(slow), offset.slope(fast)) for offset in offsets)
+        if any(
+            (a == 0) != (b == 0) or any(is_inside(x, op) for x in a.variables | b.variables)
+            for a, b in slopes
+        ):
+            break
+        gaps = [(a - b * whole).emit(builder) for a, b in slopes]
+        runs_on = reduce(Expr.__or__, gaps, size.like(0)).compare("eq", 0)
+        tests.append(runs_on | size.compare("eq", 1))
+        joins = reduce(Expr.__and__, tests)
+        whole *= size
+        length = joins.select(whole.emit(builder), length)
+        op.operands[axis], op.operands[last] = joins.select(1, size).value, length.value
 
 
 def _offsets_using(indices: list[SSAValue]) -> list[Index] | None:

@@ -9,8 +9,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from narrowcast.dialects import machine
 from narrowcast.dialects.builder import INDEX, Builder, Expr, lanes_of, with_lanes
 from narrowcast.dialects.owners import block_of
-from narrowcast.lowering.indices import INDEX_ARITHMETIC
-from narrowcast.lowering.nests import ValueMap, copy_ops, dependencies, loops, offset_of
+from narrowcast.lowering.indices import INDEX_ARITHMETIC, Index
+from narrowcast.lowering.nests import ValueMap, copy_ops, dependencies, loops, offset_of, read
 from narrowcast.lowering.simplify import is_scalar_arithmetic
 from narrowcast.lowering.vectors import first_lane, lane_numbers, prefetch_after, shuffle
 
@@ -39,7 +39,7 @@ def fold_lanes(vector: Expr, combine: Callable[[Expr, Expr], Expr]) -> Expr:
 class Widener:
     """`index` takes the values from `start` on. What does not depend on it stays scalar.
 
-    Lanes outside `mask` touch no memory, and may hold anything.
+    `mask` holds for some leading lanes. The others touch no memory, and may hold anything.
     """
 
     def __init__(
@@ -114,10 +114,10 @@ class Widener:
         """Ask for what the consecutive reads among some copied ops will come to later."""
         for op in ops:
             copy = self.values.get(op.results[0]) if isinstance(op, machine.ReadOp) else None
-            if copy and isinstance(read := copy.owner, machine.ReadOp):
-                offset = self.builder.expr(read.indices[0])
+            if copy and isinstance(load := copy.owner, machine.ReadOp):
+                offset = self.builder.expr(load.indices[0])
                 if lanes_of(copy.type) and not lanes_of(offset.type):
-                    prefetch_after(self.builder, read.source, offset, self.lanes)
+                    prefetch_after(self.builder, load.source, offset, self.lanes)
 
     def _widen(self, op: Operation) -> None:
         operands = [self.vector(value).value for value in op.operands]
@@ -127,7 +127,11 @@ class Widener:
 
     def _read(self, op: machine.ReadOp) -> Expr:
         type, mask = with_lanes(op.result.type, self.lanes), self._mask(op)
-        step, last = offset_of(op).slope(self.index).constant, self.lanes - 1
+        slope, last = offset_of(op).slope(self.index), self.lanes - 1
+        step = slope.constant
+        is_chosen = step is None and slope.is_zero_or_one and op.mask is None
+        if last and is_chosen and (first := self._first_offset(op, slope)) is not None:
+            return self._run_or_repeat(op, first, slope)
         first = self._first_offset(op, step) if mask is None and last and step in (-1, 2) else None
         if first is None:
             return self.builder.emit(machine.ReadOp(op.source, [self._offset(op)], mask, type))
@@ -141,7 +145,26 @@ class Widener:
         lanes = [2 * lane + (2 * lane > last) for lane in range(self.lanes)]
         return shuffle(load(first), lanes, load(first + last))
 
-    def _first_offset(self, op: machine.ReadOp | machine.WriteOp, step: int | None) -> Expr | None:
+    def _run_or_repeat(self, op: machine.ReadOp, first: Expr, stride: Index) -> Expr:
+        """A read with a stride of 1 or 0. A branch that never changes is quicker than a gather."""
+        builder, mask = self.builder, self.mask
+
+        def run() -> list[Expr]:
+            type = with_lanes(op.result.type, self.lanes)
+            lanes = mask.value if mask else None
+            return [builder.emit(machine.ReadOp(op.source, [first.value], lanes, type))]
+
+        def repeat() -> list[Expr]:
+            element = read(builder, op.source, [first], first_lane(mask) if mask else None)
+            return [element.splat(self.lanes)]
+
+        scalars = {value: self.get(value) for value in stride.variables}
+        runs = stride.substitute(scalars).emit(builder).compare("eq", 1)
+        return builder.branch(runs, run, repeat)[0]
+
+    def _first_offset(
+        self, op: machine.ReadOp | machine.WriteOp, step: Index | int | None
+    ) -> Expr | None:
         """That of the first lane, if each other one is `step` further."""
         offset = offset_of(op)
         others = offset.variables - {self.index}

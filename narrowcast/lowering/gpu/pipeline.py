@@ -57,7 +57,7 @@ class LowerToGpuPass(ModulePass):
             FuseRowsPass(),
             PersistLoopsPass(self.arch),
             TileMatmulsPass(self.arch),
-            JoinLoopsPass(),
+            JoinLoopsPass(dynamic=False),
             SplitReductionsPass(self.arch),
             MapNestsPass(self.arch),
             ExpandHalvesPass(),

@@ -34,3 +34,18 @@ func.func @checked(%x: tensor<?x?xf32>, %y: tensor<?x?xf32>) -> tensor<?x?xf32> 
 // CHECK-NEXT:  (%{{[^:]*}}: index, %[[I:[^:]*]]: index):
 // CHECK-NEXT:    machine.read %x[%[[I]] :
 // CHECK-NEXT:    machine.read %y[%[[I]] :
+
+func.func @chosen(%x: tensor<?x?xf32>, %rows: index, %a: index, %b: index, %is_a: i1) -> tensor<?x?xf32> {
+  %columns = arith.select %is_a, %a, %b : index
+  %part = tensor.extract_slice %x[0, 0] [%rows, %columns] [1, 1] : tensor<?x?xf32> to tensor<?x?xf32>
+  %y = arith.negf %part : tensor<?x?xf32>
+  return %y : tensor<?x?xf32>
+}
+
+// Whether there are gaps shows only at run time, and then decides the sizes of the one nest.
+// CHECK-LABEL: func.func @chosen
+// CHECK:       machine.result 0[%[[ROWS:.*]], %columns]
+// CHECK:       %[[LENGTH:.*]] = arith.select %[[JOINS:.*]], %{{.*}}, %columns
+// CHECK-NEXT:  %[[COUNT:.*]] = arith.select %[[JOINS]], %{{.*}}, %[[ROWS]]
+// CHECK-NEXT:  machine.nest[%[[COUNT]], %[[LENGTH]]]
+// CHECK-NOT:   machine.nest

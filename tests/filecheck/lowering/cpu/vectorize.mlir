@@ -81,3 +81,27 @@ func.func @in_order(%x: tensor<1024xf32>, %start: tensor<f32>) -> tensor<f32> {
 // CHECK-LABEL: func.func @in_order
 // CHECK:       scf.for {{.*}} -> (f32)
 // CHECK-NOT:   vector<
+
+func.func @chosen_stride(%x: tensor<?xf32>, %runs: i1) -> tensor<8xf32> {
+  %zero = arith.constant 0 : index
+  %one = arith.constant 1 : index
+  %stride = arith.select %runs, %one, %zero : index
+  %empty = tensor.empty() : tensor<8xf32>
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      outs(%empty : tensor<8xf32>) {
+  ^body(%old: f32):
+    %i = linalg.index 0 : index
+    %at = arith.muli %i, %stride : index
+    %element = tensor.extract %x[%at] : tensor<?xf32>
+    linalg.yield %element : f32
+  } -> tensor<8xf32>
+  return %y : tensor<8xf32>
+}
+
+// A stride of 1 or 0 takes a load or a broadcast, and no gather.
+// CHECK-LABEL: func.func @chosen_stride
+// CHECK:       scf.if
+// CHECK-NEXT:    machine.read %x[%{{.*}} : index] {{.*}} -> vector<8xf32>
+// CHECK:       else
+// CHECK-NEXT:    machine.read %x[%{{.*}} : index] {{.*}} -> f32
+// CHECK-NEXT:    vector.broadcast
