@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects import arith, tensor
 from xdsl.dialects.builtin import i1, i64
@@ -10,12 +11,16 @@ from narrowcast.dialects import scalar
 from narrowcast.dialects.builder import INDEX, Expr
 from narrowcast.dialects.scalar.sizes import position, replaced
 from narrowcast.lowering.to_linalg.scalar.builder import ScalarBuilder
-from narrowcast.lowering.to_linalg.scalar.extents import choose, product
+from narrowcast.lowering.to_linalg.scalar.extents import choose, product, quotient
 from narrowcast.lowering.to_linalg.scalar.layout import reshaped
 from narrowcast.lowering.to_linalg.scalar.numbers import compute, convert, matches, repeat, wide
 from narrowcast.lowering.to_linalg.scalar.rearranging import gathered
 from narrowcast.lowering.to_linalg.scalar.reductions import reduced
-from narrowcast.lowering.to_linalg.tensors import Extent, Tensor, loops_over
+from narrowcast.lowering.to_linalg.tensors import Extent, Span, Tensor, loops_over
+
+# A block is passed over if its best element is not among the best so far, as few are.
+_BLOCK = 32
+_MIN_BLOCKS = 4
 
 
 def lower_arg_reduce(b: ScalarBuilder, op: scalar.ArgReduceOp) -> list[Tensor]:
@@ -47,6 +52,8 @@ def lower_top_k(b: ScalarBuilder, op: scalar.TopKOp) -> list[Tensor]:
     if 0 in shape or size == 0:
         return [b.empty(shape, source.element), b.empty(shape, i64)]
     others = [other for other in range(len(shape)) if other != axis]
+    is_short = isinstance(size, int) and size < _MIN_BLOCKS * _BLOCK
+    peaks = None if is_short else _peaks(b, op.kind.data, source, axis)
 
     def sort_row(row: Expr, heaps: Tensor) -> list[Tensor]:
         point: list[Expr] = []
@@ -54,7 +61,7 @@ def lower_top_k(b: ScalarBuilder, op: scalar.TopKOp) -> list[Tensor]:
             point, row = [row % shape[other], *point], row // shape[other]
         point = [row, *point] if others else []
         heap = _Heap(b, source, op.kind.data, lambda at: [*point[:axis], at, *point[axis:]])
-        return [heap.sorted(heaps, k, size)]
+        return [heap.sorted(heaps, k, size, peaks)]
 
     rows = choose(k > 0, lambda: product(shape[other] for other in others), lambda: 0)
     firsts = b.generate(shape, i64, [], lambda: b.position(axis).convert(arith.IndexCastOp, i64))
@@ -66,6 +73,15 @@ def lower_top_k(b: ScalarBuilder, op: scalar.TopKOp) -> list[Tensor]:
     return [gathered(b, source, axis, [k], where), places]
 
 
+def _peaks(b: ScalarBuilder, kind: str, source: Tensor, axis: int) -> Tensor:
+    """The best element of each whole block along the axis, or NaN if it has one."""
+    blocks = quotient(source.shape[axis], _BLOCK)
+    whole = b.part(source, {axis: Span(0, product([blocks, _BLOCK]))})
+    shape = [*source.shape[:axis], blocks, _BLOCK, *source.shape[axis + 1 :]]
+    groups = [[n + (n > axis)] + [n + 1] * (n == axis) for n in range(len(source.shape))]
+    return reduced(b, kind, b.split(whole.value, groups, shape), [axis + 1])
+
+
 @dataclass(frozen=True)
 class _Heap:
     """Positions in one row of `source`, in the same row of another tensor. The worst is on top."""
@@ -75,23 +91,37 @@ class _Heap:
     kind: str
     point: Callable[[Extent], list[Extent]]
 
-    def sorted(self, heaps: Tensor, k: Extent, size: Extent) -> Tensor:
+    def sorted(self, heaps: Tensor, k: Extent, size: Extent, peaks: Tensor | None) -> Tensor:
         """`heaps` starts with the first k positions."""
         b, last = self.b, self.b.expr(k) - 1
 
         def arrange(step: Expr, heaps: Tensor) -> list[Tensor]:
             return [self._sift(heaps, last - step, last - step, k)]
 
-        def offer(step: Expr, heaps: Tensor) -> list[Tensor]:
-            item = step + k
+        def offer(first: Extent, step: Expr, heaps: Tensor) -> list[Tensor]:
+            item = step + first
             return [self._sift(heaps, 0, item, k, self._beats(item, self._get(heaps, 0)))]
+
+        def offer_block(peaks: Tensor, block: Expr, heaps: Tensor) -> list[Tensor]:
+            first, end = (block * _BLOCK).max(k), (block * _BLOCK + _BLOCK).min(size)
+            is_whole = block < quotient(size, _BLOCK)
+            (is_beaten,) = b.branch(
+                is_whole,
+                lambda: [self._is_beaten(b.element_at(peaks, self.point(block)), heaps)],
+                lambda: [b.constant(0, i1)],
+            )
+            return b.carry(is_beaten.select(0, end - first), 1, partial(offer, first), heaps)
 
         def retire(step: Expr, heaps: Tensor) -> list[Tensor]:
             end = last - step
             worst, item = self._get(heaps, 0), self._get(heaps, end)
             return [self._sift(self._set(heaps, end, worst), 0, item, end)]
 
-        for count, body in ((k, arrange), (size - k, offer), (last, retire)):
+        if peaks is None:
+            offers = size - k, partial(offer, k)
+        else:
+            offers = quotient(size + (_BLOCK - 1), _BLOCK), partial(offer_block, peaks)
+        for count, body in ((k, arrange), offers, (last, retire)):
             (heaps,) = b.carry(count, 1, body, heaps)
         return heaps
 
@@ -101,6 +131,12 @@ class _Heap:
     def _set(self, heaps: Tensor, slot: Expr, item: Expr) -> Tensor:
         number, point = item.convert(arith.IndexCastOp, i64), self.b.values(self.point(slot))
         return self.b.tensor(tensor.InsertOp(number.value, heaps.value, point), heaps.shape)
+
+    def _is_beaten(self, peak: Expr, heaps: Tensor) -> Expr:
+        """Whether the worst in the heap beats a later element. With a NaN, this does not say."""
+        worst = self.b.element_at(self.source, self.point(self._get(heaps, 0)))
+        x, y = (convert(element, wide(element.type)) for element in (worst, peak))
+        return compute("ge" if self.kind == "max" else "le", x, y)
 
     def _beats(self, first: Expr, second: Expr) -> Expr:
         elements = (self.b.element_at(self.source, self.point(at)) for at in (first, second))

@@ -120,3 +120,14 @@ func.func @like(%x: tensor<?xf32>, %s: tensor<f32>) -> (tensor<?xf32>, tensor<i1
   %yes = scalar.is_scalar %s : (tensor<f32>) -> tensor<i1>
   return %sum, %yes : tensor<?xf32>, tensor<i1>
 }
+
+func.func @top_k(%x: tensor<200xf32>) -> tensor<5xi64> {
+  %best, %places = scalar.top_k "max" %x keep 5 along 0 : (tensor<200xf32>) -> (tensor<5xf32>, tensor<5xi64>)
+  return %places : tensor<5xi64>
+}
+
+// The maximum of each whole block tells whether its elements need a look.
+// CHECK-LABEL: func.func @top_k
+// CHECK:       tensor.expand_shape {{.*}} tensor<192xf32> into tensor<6x32xf32>
+// CHECK:       arith.maximumf
+// CHECK:       arith.cmpf oge
