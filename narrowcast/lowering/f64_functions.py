@@ -11,12 +11,18 @@ from xdsl.dialects.builtin import f32, f64, i32, i64
 from narrowcast.dialects.builder import Expr
 from narrowcast.lowering import approximations
 from narrowcast.lowering.approximations import clamp, polynomial
+from narrowcast.lowering.vectors import any_lane
 
 _LN_2 = constants.log(2)
 # The first part has few enough digits for its multiples to be exact.
 _LN_2_PARTS = 0.6931471803691238, 1.9082149292705877e-10
 _MANTISSA_BITS = 52
 _PI = constants.pi
+# Likewise, for the multiples that an ordinary angle needs. Both are positive, which keeps a -0.
+_PI_PARTS = 3.1415926534682512, 1.2154201013012384e-10
+_ORDINARY_ANGLE = 2.0**20
+# Adding this leaves the nearest integer in a float's last bits.
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS
 
 
 def _abs(x: Expr) -> Expr:
@@ -212,16 +218,37 @@ def _sine_and_cosine(x: Expr) -> tuple[Expr, Expr]:
     return sine(quadrant), sine(quadrant + 1)
 
 
+def _ordinary_sine(x: Expr, phase: float = 0.0) -> Expr:
+    """sin(x + phase * π), of an f32 up to `_ORDINARY_ANGLE`."""
+    halves = x * (1 / _PI)
+    shifted = (halves + phase if phase else halves) + _ROUNDER
+    halves = shifted - _ROUNDER - phase if phase else shifted - _ROUNDER
+    rest = x - halves * _PI_PARTS[0] - halves * _PI_PARTS[1]
+    series = [(-1) ** n / constants.factorial(2 * n + 1) for n in range(8)]
+    magnitude = rest * polynomial(rest * rest, series)
+    return (_bits(magnitude) ^ (_bits(shifted) << 63)).convert(arith.BitcastOp, f64)
+
+
+def _of_any_angle(x: Expr, ordinary: Expr, general: Callable[[Expr, Expr], Expr]) -> Expr:
+    """The long way, `general(sine, cosine)`, is taken only if some lane needs it."""
+    is_large = _abs(x) > _ORDINARY_ANGLE
+
+    def mended() -> list[Expr]:
+        return [is_large.select(general(*_sine_and_cosine(x)), ordinary)]
+
+    return x.builder.branch(any_lane(is_large), mended, lambda: [ordinary])[0]
+
+
 def sin(x: Expr) -> Expr:
-    return _sine_and_cosine(x)[0]
+    return _of_any_angle(x, _ordinary_sine(x), lambda sine, _: sine)
 
 
 def cos(x: Expr) -> Expr:
-    return _sine_and_cosine(x)[1]
+    return _of_any_angle(x, _ordinary_sine(x, 0.5), lambda _, cosine: cosine)
 
 
 def tan(x: Expr) -> Expr:
-    return Expr.__truediv__(*_sine_and_cosine(x))
+    return _of_any_angle(x, _ordinary_sine(x) / _ordinary_sine(x, 0.5), Expr.__truediv__)
 
 
 FUNCTIONS: dict[str, Callable[..., Expr]] = {

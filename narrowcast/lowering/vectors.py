@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     BytesAttr,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
+    IntegerType,
     VectorType,
     i32,
     i64,
@@ -50,6 +51,14 @@ def interleave(even: Expr, odd: Expr) -> list[Expr]:
 
 def first_lane(source: Expr) -> Expr:
     return source.builder.emit(vector.ExtractOp(source.value, [0], source.element_type))
+
+
+def any_lane(mask: Expr) -> Expr:
+    """Whether a condition holds anywhere, be it a vector or a scalar."""
+    if (lanes := lanes_of(mask.type)) is None:
+        return mask
+    bits = mask.builder.emit(vector.BitcastOp(mask.value, with_lanes(IntegerType(lanes), 1)))
+    return first_lane(bits).compare("ne", 0)
 
 
 def lane_numbers(builder: Builder, lanes: int, element: Attribute = INDEX) -> Expr:

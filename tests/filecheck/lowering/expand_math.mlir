@@ -70,3 +70,15 @@ func.func @limits(%x: f32, %y: f32) -> (f32, f32, f32, f32) {
 // LIMITS-NEXT:  arith.maximumf %x, %six
 // LIMITS-NEXT:  %other = arith.select
 // LIMITS-NEXT:  %keeps_sign = arith.select
+
+func.func @sine(%x: vector<8xf32>) -> vector<8xf32> {
+  %y = math.sin %x : vector<8xf32>
+  return %y : vector<8xf32>
+}
+
+// The long reduction of the angle runs only if some lane is large.
+// CHECK-LABEL: func.func @sine
+// CHECK-NOT:   math.roundeven
+// CHECK:       vector.bitcast %{{.*}} : vector<8xi1> to vector<1xi8>
+// CHECK:       scf.if
+// CHECK:         math.roundeven
