@@ -8,14 +8,7 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import affine, arith, cf, func, scf, tensor
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    ModuleOp,
-    StringAttr,
-    UnrealizedConversionCastOp,
-    f64,
-    i64,
-)
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, f64, i64
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -42,8 +35,7 @@ from narrowcast.lowering.shapes import (
 )
 from narrowcast.lowering.support import require_supported
 from narrowcast.lowering.tensors import cast, empty, insert, reshape
-
-_MANY_OPERANDS = 64
+from narrowcast.transforms.wide_ops import ParkedOperands
 
 _Converter = Callable[[Any, Shapes, Checks], Sequence[Operand] | None]
 """Gives the replacements of an op's results, or None if the op stays."""
@@ -109,21 +101,11 @@ def _converter_for(op: Operation) -> _Converter | None:
     return _CONVERTERS.get(type(op))
 
 
-def _park_operands(op: Operation) -> list[Operation]:
-    """Give each to an op of its own for now, as xDSL copies all of them to replace one."""
-    holders: list[Operation] = [UnrealizedConversionCastOp.get([x], []) for x in op.operands]
-    op.operands = ()
-    return holders
-
-
 def _convert_inside(parent: Operation, shapes: Shapes) -> None:
     ops = [op for region in parent.regions for block in region.blocks for op in block.ops]
-    parked = {op: _park_operands(op) for op in ops if len(op.operands) > _MANY_OPERANDS}
+    parked = ParkedOperands(ops)
     for op in ops:
-        if holders := parked.get(op):
-            op.operands = [holder.operands[0] for holder in holders]
-            for holder in holders:
-                holder.drop_all_references()
+        parked.restore(op)
         _convert_inside(op, shapes)
         if (convert := _converter_for(op)) is None:
             continue

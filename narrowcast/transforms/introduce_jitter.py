@@ -28,6 +28,7 @@ from narrowcast.transforms.introduce_jitter_noise import (
     perturb_tensor,
 )
 from narrowcast.transforms.names import Names, split_patterns, without_names
+from narrowcast.transforms.wide_ops import ParkedOperands
 
 _FLOATS = {str(dtype): dtype for dtype in ROUNDOFF}
 _SEEDS = range(-(2**63), 2**63)
@@ -119,13 +120,14 @@ def _after(value: SSAValue, block_start: InsertPoint) -> Emitter:
 
 
 def _rewire(values: Sequence[SSAValue], jitter: Callable[[SSAValue], SSAValue]) -> None:
-    for value in values:
-        if uses := list(value.uses):
-            jittered = jitter(value)
-            stem = (written_name(value) or value.name_hint or "").replace("#", "_")
-            jittered.name_hint = f"{stem}_jittered" if value.name_hint else "jittered"
-            for use in uses:
-                use.operation.operands[use.index] = jittered
+    with ParkedOperands.among_users(values):
+        for value in values:
+            if uses := list(value.uses):
+                jittered = jitter(value)
+                stem = (written_name(value) or value.name_hint or "").replace("#", "_")
+                jittered.name_hint = f"{stem}_jittered" if value.name_hint else "jittered"
+                for use in uses:
+                    use.operation.operands[use.index] = jittered
 
 
 def _add_constant(values: Sequence[SSAValue], amount: float) -> None:

@@ -18,7 +18,7 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.rewriter import InsertPoint, Rewriter
-from xdsl.traits import IsolatedFromAbove, SymbolTable
+from xdsl.traits import IsolatedFromAbove
 
 from narrowcast.dialects.owners import block_of
 from narrowcast.dialects.value_names import argument_attributes, mark_argument
@@ -56,6 +56,7 @@ class Keys:
         self._starts: dict[Block, Emitter] = {}
         self._positions: dict[Operation | SSAValue, int] = {}
         self._calls: dict[Operation, list[func.CallOp]] = defaultdict(list)
+        self._symbols: dict[tuple[Block | None, str], Operation] = {}
         self._survey(module)
         scopes = self._with_callers(_scope(block_of(value)) for value in values)
         if isinstance(seed, str):
@@ -83,10 +84,11 @@ class Keys:
         return self._keys[block]
 
     def _survey(self, module: ModuleOp) -> None:
-        symbols = {
-            (op.parent, op.sym_name.data): op for op in module.walk() if isinstance(op, func.FuncOp)
-        }
-        for op in module.walk():
+        ops = list(module.walk())
+        for op in ops:
+            if isinstance(name := op.get_attr_or_prop("sym_name"), StringAttr):
+                self._symbols[op.parent, name.data] = op
+        for op in ops:
             blocks = (block for region in op.regions for block in region.blocks)
             for each in (op, *op.results, *(x for block in blocks for x in block.args)):
                 self._positions[each] = len(self._positions)
@@ -95,8 +97,8 @@ class Keys:
                 while table.parent and not isinstance(table, ModuleOp):
                     table = _owner(table.parent)
                 key = (table.regions[0].block, op.callee.string_value())
-                if key in symbols:
-                    self._calls[symbols[key]].append(op)
+                if key in self._symbols:
+                    self._calls[self._symbols[key]].append(op)
 
     def _with_callers(self, scopes: Iterable[Operation]) -> list[Operation]:
         found, pending = set[Operation](), list(scopes)
@@ -117,7 +119,9 @@ class Keys:
                     continue
                 self._seeds[function] = _add_seed_argument(function, self._seed)
             elif callers:
-                inner = _split(function, self._seed, callers) if _is_entry(function) else function
+                inner = function
+                if _is_entry(function):
+                    inner = _split(function, self._spare_name(function), self._seed, callers)
                 self._seeds[inner] = _add_seed_argument(inner, None)
             calls += callers
         for call in calls:
@@ -126,6 +130,12 @@ class Keys:
             emit = Emitter(InsertPoint.before(call), without_names(call.location))
             seed = emit(arith.ExtUIOp(emit.hash(key, self.stream(call)), i64))
             call.operands = (*call.operands, seed)
+
+    def _spare_name(self, function: func.FuncOp) -> str:
+        name = f"{function.sym_name.data}_jittered"
+        while (function.parent, name) in self._symbols:
+            name += "_"
+        return name
 
     def _derive(self, block: Block) -> SSAValue:
         owner, emit = _owner(block), self.start(block)
@@ -222,11 +232,10 @@ def _add_seed_argument(function: func.FuncOp, name: str | None) -> SSAValue:
     return seed
 
 
-def _split(function: func.FuncOp, seed: int, calls: Iterable[func.CallOp]) -> func.FuncOp:
+def _split(
+    function: func.FuncOp, name: str, seed: int, calls: Iterable[func.CallOp]
+) -> func.FuncOp:
     """Move the body to a private function, so that the public one can keep its signature."""
-    name = f"{function.sym_name.data}_jittered"
-    while SymbolTable.lookup_symbol(function, name):
-        name += "_"
     inner = func.FuncOp(name, function.function_type, Region(), "private")
     inner.arg_attrs = function.arg_attrs
     function.body.move_blocks(inner.body)

@@ -51,7 +51,7 @@ class Emitter(Builder):
         self, kind: Callable[..., Operation], a: SSAValue, b: SSAValue | float, *options: str
     ) -> SSAValue:
         """A binary op; a number takes the other operand's type."""
-        return self(kind(a, self.value(b, a.type), *options))
+        return self.make(kind, [a, self.value(b, a.type)], *options).value
 
     def word(self, integer: SSAValue) -> SSAValue:
         """The low 32 bits of an integer or an index."""

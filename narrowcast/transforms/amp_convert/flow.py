@@ -164,8 +164,9 @@ def origin(value: SSAValue) -> SSAValue:
 def _carried_unchanged(argument: BlockArgument) -> SSAValue | None:
     loop = argument.block.parent_op()
     if isinstance(loop, scf.ForOp) and argument.index:
-        place = argument.index - 1
-        return loop.iter_args[place] if _last_operands(loop.body)[place] is argument else None
+        place, end = argument.index - 1, loop.body.block.last_op
+        is_unchanged = end is not None and end.operands[place] is argument
+        return loop.operands[place - len(loop.results)] if is_unchanged else None
     if isinstance(loop, scf.WhileOp):
         yielded = _last_operands(loop.after_region)
         passed = dict[SSAValue, SSAValue](

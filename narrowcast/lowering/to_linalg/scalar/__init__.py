@@ -28,6 +28,7 @@ from narrowcast.lowering.to_linalg.scalar.facts import is_index_arithmetic
 from narrowcast.lowering.to_linalg.scalar.sizes import followed
 from narrowcast.lowering.to_linalg.scalar.world import lower_world_op
 from narrowcast.lowering.to_linalg.tensors import Tensor
+from narrowcast.transforms.wide_ops import ParkedOperands
 
 _SIZE_OPS = (arith.ConstantOp, tensor.DimOp, tensor.EmptyOp, tensor.FromElementsOp)
 
@@ -78,8 +79,9 @@ def lower_scalar_ops(module: ModuleOp) -> None:
             new.value.name_hint = new.value.name_hint or result.name_hint
             if any(type(use.operation) not in _LOWERINGS for use in result.uses):
                 stand_ins[result] = b.cast(new.value, result.type)
-    for result, stand_in in stand_ins.items():
-        result.replace_all_uses_with(stand_in)
+    with ParkedOperands.among_users(stand_ins):
+        for result, stand_in in stand_ins.items():
+            result.replace_all_uses_with(stand_in)
     read = [x for op in ops for x in op.operands]
     for op in reversed(ops):
         Rewriter.erase_op(op)
