@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue, Use
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.owners import ancestors
-from narrowcast.lowering.nests import is_inside
+from narrowcast.lowering.nests import all_ops, is_inside
 
 
 class Timeline:
@@ -19,13 +19,15 @@ class Timeline:
         self._number(function, 0)
 
     def _number(self, op: Operation, time: int) -> int:
-        if isinstance(op, machine.LoopsOp):
-            self.start.update(dict.fromkeys(op.walk(), time))
+        if not op.regions:
+            self.start[op] = time
+        elif isinstance(op, machine.LoopsOp):
+            self.start.update(dict.fromkeys(all_ops(op), time))
         else:
             self.start[op] = time
             for inner in (x for region in op.regions for block in region.blocks for x in block.ops):
                 time = self._number(inner, time + 1)
-            time += bool(op.regions)
+            time += 1
         self.end[op] = time
         return time
 

@@ -1,14 +1,16 @@
 """The `plan-memory` pass."""
 
 import heapq
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import takewhile
+from typing import NamedTuple, TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, UnitAttr, i64
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 from xdsl.utils.type import get_element_type_or_self
@@ -20,13 +22,24 @@ from narrowcast.dialects.owners import ancestors
 from narrowcast.lowering.hoisting import size_outside
 from narrowcast.lowering.indices import volume
 from narrowcast.lowering.liveness import Timeline
-from narrowcast.lowering.nests import all_ops, functions, is_inside, outer_ops
+from narrowcast.lowering.nests import all_ops, functions, is_inside
 
 # Even a thread with a small stack has this much.
 _FRAME_BYTES = 64 << 10
 _MAX_STACK_BYTES = 8 << 10
 # Threads would all contend for the scratch memory at every step, so any tile must fit.
 _MAX_PARALLEL_STACK_BYTES = 16 << 10
+
+
+class _Results(NamedTuple):
+    """All that a loop or a branch gives of one type. Any buffer that it carries may be any."""
+
+    op: Operation
+    type: Attribute
+
+
+_Name: TypeAlias = SSAValue | _Results
+_Starts: TypeAlias = dict[machine.AllocOp, int]
 
 
 @dataclass(frozen=True)
@@ -40,15 +53,17 @@ class PlanMemoryPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            work = first_work(function)
+            # A large function outgrows the caches, so the timeline's is the only walk over it.
+            timeline, work = Timeline(function), first_work(function)
             prologue = set(takewhile(lambda x, end=work: x is not end, function.body.block.ops))
-            for inner in list(outer_ops(function)):
-                if isinstance(inner, machine.BufferOp):
+            frames: dict[Operation, _Starts] = defaultdict(dict)
+            for inner in timeline.start:
+                if type(inner) is machine.ResultOp:
                     _hoist(inner, work, prologue)
-            timeline = Timeline(function)
-            for frame in function, *outer_ops(function):
-                if isinstance(frame, func.FuncOp | machine.ParallelOp):
-                    _assign_slots(allocs_of(frame), timeline)
+                elif type(inner) is machine.AllocOp:
+                    frames[_frame_of(inner)][inner] = timeline.start[_hoist(inner, work, prologue)]
+            for starts in frames.values():
+                _assign_slots(starts, timeline)
 
 
 def allocs_of(frame: func.FuncOp | machine.ParallelOp) -> list[machine.AllocOp]:
@@ -69,8 +84,8 @@ def first_work(function: func.FuncOp) -> Operation | None:
     return next((op for op in function.body.block.ops if op.regions), None)
 
 
-def _hoist(op: machine.BufferOp, work: Operation | None, prologue: set[Operation]) -> None:
-    """`prologue` has the function's ops before its first `work`."""
+def _hoist(op: machine.BufferOp, work: Operation | None, prologue: set[Operation]) -> Operation:
+    """Returns the op whose place it takes. `prologue` has the ops before the first `work`."""
     place: Operation = op
     while isinstance(loop := place.parent_op(), scf.ForOp):
         if any(is_inside(size, loop) for size in op.sizes):
@@ -84,11 +99,14 @@ def _hoist(op: machine.BufferOp, work: Operation | None, prologue: set[Operation
     if place is not op and place.parent is not None:
         op.detach()
         place.parent.insert_op_before(op, place)
+    return place
 
 
-def _own_span(buffer: SSAValue, timeline: Timeline) -> tuple[list[int], set[SSAValue]]:
+def _own_span(buffer: _Name, timeline: Timeline) -> tuple[list[int], set[_Name]]:
     """The times at which a buffer is needed under this name, and the results that it may become."""
-    times, heirs = list[int](), set[SSAValue]()
+    if isinstance(buffer, _Results):
+        return [], {x for x in buffer.op.results if x.type == buffer.type}
+    times, heirs = list[int](), set[_Name]()
     for time, use in timeline.uses(buffer):
         times.append(time)
         user = use.operation
@@ -96,35 +114,35 @@ def _own_span(buffer: SSAValue, timeline: Timeline) -> tuple[list[int], set[SSAV
         if isinstance(holder, scf.ForOp | scf.WhileOp | scf.IfOp):
             if not isinstance(holder, scf.IfOp):
                 times += timeline.start[holder], timeline.end[holder]
-            heirs.update(x for x in holder.results if x.type == buffer.type)
+            heirs.add(_Results(holder, buffer.type))
     return times, heirs
 
 
-def _lifetimes(allocs: list[machine.AllocOp], timeline: Timeline) -> dict[Operation, list[int]]:
+def _lifetimes(starts: _Starts, timeline: Timeline) -> dict[Operation, list[int]]:
     """A buffer that goes into or out of a region lives on there, and in its op's results."""
     own_span = cache(partial(_own_span, timeline=timeline))
     # The first and last time of each, worked out once, as many buffers may have the same heirs.
-    ends: dict[SSAValue, list[int]] = {}
-    pending: list[SSAValue] = [op.buffer for op in allocs]
+    ends: dict[_Name, list[int]] = {}
+    pending: list[_Name] = [op.buffer for op in starts]
     while pending:
         times, heirs = own_span(pending[-1])
         if missing := [heir for heir in heirs if heir not in ends]:
             pending += missing
         else:
             ends[pending.pop()] = _extremes([*times, *(x for heir in heirs for x in ends[heir])])
-    return {op: _extremes([timeline.start[op], *ends[op.buffer]]) for op in allocs}
+    return {op: _extremes([start, *ends[op.buffer]]) for op, start in starts.items()}
 
 
 def _extremes(times: list[int]) -> list[int]:
     return [min(times), max(times)] if times else []
 
 
-def _assign_slots(allocs: list[machine.AllocOp], timeline: Timeline) -> None:
-    lifetimes = _lifetimes(allocs, timeline)
+def _assign_slots(starts: _Starts, timeline: Timeline) -> None:
+    lifetimes = _lifetimes(starts, timeline)
     # Buffers of a small static size share slots only with each other, as those go on the stack.
     busy: dict[bool, list[tuple[int, int]]] = {True: [], False: []}
     slots = stacked = 0
-    for op in sorted(allocs, key=lifetimes.__getitem__):
+    for op in sorted(starts, key=lambda op: lifetimes[op][0]):
         start, end = lifetimes[op]
         small = stack_bytes(op) is not None
         if small and not _has_vacancy(busy[True], start):

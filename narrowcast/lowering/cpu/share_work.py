@@ -1,13 +1,14 @@
 """The `share-work` pass."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 
 from xdsl.context import Context
 from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
@@ -20,7 +21,7 @@ from narrowcast.lowering.cpu.vectorize import vector_axis
 from narrowcast.lowering.cpu.work import Work, contractions_in, is_too_small, least_share
 from narrowcast.lowering.independence import are_apart, has_checks
 from narrowcast.lowering.indices import Index, IndexLike, ceil_divide, constant_of, emit_all, volume
-from narrowcast.lowering.nests import functions, is_inside, nests_in, offset_of, outer_ops
+from narrowcast.lowering.nests import all_ops, functions, is_inside, nests_in, offset_of, outer_ops
 from narrowcast.lowering.support import require_buffers
 
 # Along the lanes, a range starts where one thread's vectors and cache lines would too.
@@ -45,13 +46,15 @@ class ShareWorkPass(ModulePass):
         target = target_for(self.cpu)
         for function in functions(op):
             require_buffers(function)
-            nests = nests_in(function)
-            steps = {loop for x in nests if contractions_in(x) and (loop := loop_around(x))}
-            for loop in list(outer_ops(function)):
-                if isinstance(loop, scf.ForOp) and _has_independent_trips(loop):
+            ops = list(outer_ops(function))
+            nests = {x: contractions_in(x) for x in ops if type(x) is machine.NestOp}
+            steps = {loop for x, products in nests.items() if products and (loop := loop_around(x))}
+            is_passed_on = cache(_is_passed_on)
+            for loop in ops:
+                if type(loop) is scf.ForOp and _has_independent_trips(loop, is_passed_on):
                     _share_trips(loop, target)
-            for nest in nests:
-                if not contractions_in(nest):
+            for nest, products in nests.items():
+                if not products:
                     _share_nest(nest, target, is_minor=loop_around(nest) in steps)
 
 
@@ -132,7 +135,7 @@ def _longest(builder: Builder, units: dict[int, Index], enough: int) -> tuple[Ex
     return count, chosen
 
 
-def _has_independent_trips(loop: scf.ForOp) -> bool:
+def _has_independent_trips(loop: scf.ForOp, is_passed_on: Callable[[SSAValue], bool]) -> bool:
     """Only for an outermost loop of loops, such as the one over a recurrence's directions."""
     start, trips, step = map(constant_of, (loop.lb, loop.ub, loop.step))
     if (start, step) != (0, 1) or (trips or 0) < 2 or loop.results or loop.lb.type != INDEX:
@@ -143,22 +146,28 @@ def _has_independent_trips(loop: scf.ForOp) -> bool:
         return False
     if all(loop_around(nest) is loop for nest in nests_in(loop)):
         return False
-    return all(_is_private(op, loop) for op in loop.walk() if isinstance(op, machine.WriteOp))
+    ops = all_ops(loop)
+    uses = Counter(value for op in ops for value in op.operands)
+
+    def is_private(op: machine.WriteOp) -> bool:
+        """Whether no other trip reaches what this writes, under any name."""
+        if not isinstance(op.buffer.owner, machine.BufferOp):
+            return False
+        return is_inside(op.buffer, loop) or (
+            uses[op.buffer] == 1 and not is_passed_on(op.buffer) and _keeps_to_its_trip(op, loop)
+        )
+
+    return all(is_private(op) for op in ops if isinstance(op, machine.WriteOp))
 
 
-def _is_private(op: machine.WriteOp, loop: scf.ForOp) -> bool:
-    """Whether no other trip reaches what this writes, under any name."""
-    if not isinstance(op.buffer.owner, machine.BufferOp):
-        return False
-    if is_inside(op.buffer, loop):
-        return True
-    others = [use.operation for use in op.buffer.uses if use.operation is not op]
+def _is_passed_on(buffer: SSAValue) -> bool:
+    return any(use.operation.dialect_name() == "scf" for use in buffer.uses)
+
+
+def _keeps_to_its_trip(op: machine.WriteOp, loop: scf.ForOp) -> bool:
     trip = loop.body.block.args[0]
-    return (
-        not any(loop.is_ancestor(x) or x.dialect_name() == "scf" for x in others)
-        and not any(is_inside(x, loop) for x in offset_of(op).slope(trip).variables)
-        and are_apart(op, trip, Index.of(loop.ub))
-    )
+    varies = any(is_inside(x, loop) for x in offset_of(op).slope(trip).variables)
+    return not varies and are_apart(op, trip, Index.of(loop.ub))
 
 
 def _share_trips(loop: scf.ForOp, target: Target) -> None:
