@@ -206,6 +206,22 @@ def _body(name: str, old: str, count: int) -> Lines:
     yield f"%{name} = tensor.cast %{name}_out : !open to !t"
 
 
+def _carried(name: str, old: str, count: int) -> Lines:
+    """One loop with many tensors that grow, so that each has a new buffer at each trip."""
+
+    def add(new: str, total: str, number: int) -> Lines:
+        yield f"{new}_o = tensor.extract_slice %{name}_all#{number}[0, 0] [4, 16] [1, 1]"
+        yield f": !open to !t {_apply(new, 'add', total, f'{new}_o')}"
+
+    states, types = [f"%state{number}" for number in range(count)], ", ".join(["!open"] * count)
+    yield f"%{name}_all:{count} = scf.for %i = %zero to %n step %one"
+    yield f"iter_args({', '.join(f'{x} = %open' for x in states)}) -> ({types}) {{"
+    for state in states:
+        yield f"{state}_next = scalar.concat {state}, {old} along 0 : (!open, !t) -> !open"
+    yield f"scf.yield {', '.join(f'{x}_next' for x in states)} : {types} }}"
+    yield from _row(add, name, old, count)
+
+
 def _calls(name: str, old: str, count: int) -> Lines:
     """Each function calls the one before."""
     yield f"%{name} = func.call @{name}{count}({old}) : (!t) -> !t"
@@ -235,6 +251,7 @@ SHAPES: dict[str, tuple[Callable[[str, str, int], Lines], int]] = {
     "loops": (partial(_row, _loops), 5),
     "branches": (partial(_row, _branches), 5),
     "body": (_body, 10),
+    "carried": (_carried, 60),
     "matmuls": (partial(_row, _matmuls), 10),
     "convolutions": (partial(_row, _convolutions), 30),
     "layers": (partial(_row, _layers), 60),

@@ -2,7 +2,8 @@
 
 Each step is fed by the steps before it, from a program just long enough that about the given
 number of ops go into that step. `growth` is the ratio of the times over that of the sizes: 1 is
-linear.
+linear. `walk` only visits each op, so its growth is what the caches add once a program outgrows
+them.
 """
 
 import argparse
@@ -32,6 +33,7 @@ from narrowcast.lowering.cpu.pipeline import CPU, LowerToCpuPass
 from narrowcast.lowering.cpu.targets import HOST
 from narrowcast.lowering.gpu.pipeline import LowerToGpuPass
 from narrowcast.lowering.llvm import llvm_text
+from narrowcast.lowering.nests import all_ops
 from narrowcast.registry import PASSES
 from narrowcast.tools import pipeline
 
@@ -47,6 +49,8 @@ class Step(NamedTuple):
     name: str
     run: Callable[[Any], Any]
     """From the last step's result to this one's."""
+    is_aside: bool = False
+    """It takes a copy of the module, and the route goes on with the original."""
 
 
 class Route(NamedTuple):
@@ -89,19 +93,21 @@ def routes(shapes: Sequence[str]) -> list[Route]:
     text = partial(mlir_text, shapes)
     parse = Step("parse", lambda text: parse_unverified(mlir.new_context(), text, "<input>"))
     forget = _in_place("", _forget_types)
+    (to_linalg,) = _passes("convert-to-linalg")
     front = [
         *(parse, _in_place("verify", mlir.verify), _in_place("print", mlir.to_text)),
+        to_linalg._replace(is_aside=True),
         *(forget, *_passes("infer-types"), forget, *_passes("amp-infer-unknown")),
         *_passes("raise-cells,quant-convert,expand-layers,amp-convert,scalar-to-rank1"),
         *_passes('introduce-jitter{names="*0*"}'),
     ]
-    linalg = [parse, *_passes("convert-to-linalg")]
+    linalg, walk = [parse, to_linalg], _in_place("walk", all_ops)
     cpu, gpu = LowerToCpuPass(parallel=True), LowerToGpuPass()
     return [
         Route(text, front),
         Route(onnx_model, [Step("import-onnx", lambda model: import_model(model, Path()))]),
-        Route(text, [*linalg, *_passes(cpu.steps()), _in_place("emit-llvm", _emit)]),
-        Route(text, [parse, *_passes("quant-convert"), *linalg[1:], *_passes(gpu.steps())]),
+        Route(text, [*linalg, *_passes(cpu.steps()), walk, _in_place("emit-llvm", _emit)]),
+        Route(text, [parse, *_passes("quant-convert"), to_linalg, *_passes(gpu.steps())]),
         Route(text, [*linalg, *_passes([cpu])]),
         Route(text, [*linalg, *_passes([gpu])]),
     ]
@@ -123,20 +129,21 @@ def follow(route: Route, links: int, names: Collection[str], meter: Meter) -> di
     gc.collect()
     with CollectorPause():
         value = route.source(links)
-        for name, run in route.steps:
+        for name, run, is_aside in route.steps:
             if len(samples) == len(names):
                 break
-            if name not in names or name in samples:
+            if name in names and name not in samples:
+                ops = _count(value)
+                result, cost = meter(partial(run, value.clone() if is_aside else value))
+                samples[name] = Sample(ops or _count(result), cost)
+                value = value if is_aside else result
+            elif not is_aside:
                 value = run(value)
-                continue
-            ops = _count(value)
-            value, cost = meter(partial(run, value))
-            samples[name] = Sample(ops or _count(value), cost)
     return samples
 
 
 def _count(value: object) -> int:
-    return sum(1 for _ in value.walk()) if isinstance(value, ModuleOp) else 0
+    return len(all_ops(value)) if isinstance(value, ModuleOp) else 0
 
 
 def compare(
@@ -163,7 +170,7 @@ def growth(row: tuple[str, Sample, Sample]) -> float:
 
 
 def main() -> None:
-    known = [*PASSES, "parse", "verify", "print", "import-onnx", "emit-llvm"]
+    known = [*PASSES, "parse", "verify", "print", "import-onnx", "emit-llvm", "walk"]
     parser = argparse.ArgumentParser(description=__doc__)
     add = partial(parser.add_argument, nargs="+")
     add("--passes", choices=known, metavar="PASS", help="default: all but the two whole pipelines")

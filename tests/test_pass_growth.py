@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from xdsl.ir import OpOperands
 
 import narrowcast
 from narrowcast.collector import CollectorPause
-from narrowcast.frontends.mlir import parse
+from narrowcast.frontends.mlir import new_context, parse
 
 
 @pytest.fixture
@@ -27,14 +28,31 @@ def passes(monkeypatch):
         ("versions", "bufferize"),
         ("body", "plan-memory"),
         ("results", "plan-memory"),
+        ("carried", "plan-memory"),
     ],
 )
 def test_calls_grow_as_the_program_does(passes, shape, name):
-    route = next(x for x in passes.routes([shape]) if name in dict(x.steps))
+    route = next(x for x in passes.routes([shape]) if name in (y.name for y in x.steps))
     # The first run fills the caches.
     _, small, large = (passes.follow(route, n, [name], passes.calls)[name] for n in (2, 12, 96))
     assert large.ops > 4 * small.ops
     assert large.cost < 8.5 * small.cost
+
+
+@pytest.mark.parametrize("pipeline", ['introduce-jitter{names="results_*"}', "convert-to-linalg"])
+def test_many_operands_are_replaced_without_a_copy_for_each(passes, monkeypatch, pipeline):
+    module, copied = parse(passes.mlir_text(["results"], 70)), []
+    set_one = OpOperands.__setitem__
+
+    def counting(operands, index, value):
+        copied.append(len(operands))
+        set_one(operands, index, value)
+
+    monkeypatch.setattr(OpOperands, "__setitem__", counting)
+    (step,) = passes.pipeline.parse(pipeline)
+    step.apply(new_context(), module)
+    assert 70 <= sum(copied) < 10 * 70
+    module.verify()
 
 
 def test_an_op_with_many_operands_keeps_them_in_order():
