@@ -1,4 +1,4 @@
-"""Measures narrowcast against itself: compile time, call overhead, int8 gain, linalg, memory."""
+"""Measures narrowcast against itself: compile time, calls, int8, threads, linalg and memory."""
 
 import argparse
 import re
@@ -51,6 +51,23 @@ def int8_gain(folder: Path, **options: object) -> None:
             print(f"{case.name:18}", *cells, f"{gain:.2f}x as fast", sep=" | ")
 
 
+def second_thread(folder: Path, cpu: str | None, **_: object) -> None:
+    """int8 with two threads beside one, on the grid and on sizes around those that are shared."""
+    near = [Shape(100, 1, size, size) for size in (160, 192, 224, 288)]
+    near += [Shape(50, batch, 64, 64) for batch in (4, 8, 16, 32)]
+    near += [Shape(steps, 1, 128, 128, 2) for steps in (2, 10, 20, 40)]
+    near += [Shape(1, 1, 512, 512), Shape(1, 8, 256, 256), Shape(4, 1, 256, 256)]
+    worst = 0.0
+    for shape in GRID + near:
+        case = lstm_case(shape, folder)
+        programs = {n: narrowcast.compile(case.model, "int8", cpu=cpu, threads=n) for n in (1, 2)}
+        times = seconds_per_call({str(n): partial(p, **case.feeds) for n, p in programs.items()})
+        one, two = (seconds * 1e6 for seconds in times.values())
+        worst = max(worst, two / one)
+        print(f"{case.name:18} | one {one:9.1f} us | two {two:9.1f} us | {two / one:.2f}x the time")
+    print(f"at worst {worst:.2f}x the time")
+
+
 def through_linalg(folder: Path, **options: object) -> None:
     """The printed linalg text, compiled alone, beside the direct int8 compile."""
     for shape in (Shape(1, 1, 128, 128), Shape(100, 1, 128, 128), Shape(50, 16, 256, 256)):
@@ -90,6 +107,7 @@ SECTIONS = {
     "compile": compile_time,
     "call": call_overhead,
     "int8": int8_gain,
+    "threads": second_thread,
     "linalg": through_linalg,
     "memory": peak_memory,
 }

@@ -5,24 +5,31 @@ dot product in the place of its instruction. A family that this machine has runs
 """
 
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, product
 
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from support.comparisons import assert_same_bits
 from support.compiled import SIGNEDNESS, Lstm, exact_product, extreme_matrix, matmuls
+from xdsl.dialects.builtin import i32
 
 import narrowcast
 from narrowcast.lowering.cpu import targets
 from narrowcast.lowering.cpu.dot_products import PORTABLE
 from narrowcast.lowering.cpu.host import X86
+from narrowcast.lowering.vectors import reinterpret
 
 # The instruction for bf16 plays no part here, so of two families that differ in it, one will do.
 FAMILIES = {
     (t.vector_bits, t.dot_product, t.byte_tile, t.tile, t.has_fma): t for t in targets._FAMILIES
 }.values()
 ROWS = range(1, 14)
+
+
+def _plain_word_pairs(left, right):
+    left, right = reinterpret(left, i32), reinterpret(right, i32)
+    return ((left << 16) >> 16) * ((right << 16) >> 16) + (left >> 16) * (right >> 16)
 
 
 def _variants():
@@ -32,6 +39,8 @@ def _variants():
             yield pytest.param(target, id=target.name)
         elif target.architecture == X86:
             imitation = replace(target.dot_product, accumulate=PORTABLE.accumulate)
+            if imitation.word_pairs:
+                imitation = replace(imitation, word_pairs=_plain_word_pairs)
             portable = replace(target, features=frozenset(), dot_product=imitation)
             yield pytest.param(portable, id=f"{target.name}-imitated")
 
@@ -61,11 +70,26 @@ def test_dynamic_products_are_exact(compile):
             assert_same_bits(results, [exact_product(*pair) for pair in pairs])
 
 
+def test_the_largest_sums_are_exact_in_every_mix_of_neighbouring_rows(compile):
+    # Rows that share a multiplication are told apart by the size of their sums. Known weights
+    # are summed in longer blocks, and 56 and 112 are the largest for which they are.
+    rng, levels = np.random.default_rng(2), np.int8([*product([-128, 0, 127], repeat=4)])
+    a = np.repeat(levels.reshape(-1, 1), 1030, 1)
+    cases, inputs, expected = [], [], []
+    for peak in 56, 57, 112, 113, 128:
+        b = rng.integers(-peak, peak, (1030, 8)).astype(np.int8)
+        b[:, :2] = b[1:, 2:4] = -peak, min(peak, 127)
+        cases.append((np.int8, np.int8 if peak == 128 else b, (len(a), 1030, 8)))
+        inputs += [a, b] if peak == 128 else [a]
+        expected.append(exact_product(a, b))
+    assert_same_bits(compile(matmuls(cases))(*inputs), expected)
+
+
 def test_static_products_are_exact(compile):
     rng = np.random.default_rng(1)
     cases, inputs, expected = [], [], []
     for rows, (left, right), (terms, columns) in zip(
-        ROWS, cycle(SIGNEDNESS), cycle([(13, 21), (36, 5), (37, 67)])
+        ROWS, cycle(SIGNEDNESS), cycle([(13, 21), (136, 5), (77, 67)])
     ):
         a, b = extreme_matrix(rng, left, rows, terms), extreme_matrix(rng, right, terms, columns)
         is_constant = rows not in range(5, 9)

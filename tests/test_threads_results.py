@@ -69,6 +69,8 @@ CASES = {
 def test_any_number_of_threads_gives_the_same_bits(name, tmp_path, monkeypatch):
     for share in "STEP_SHARE", "NEST_SHARE":  # So that small cases do, however these are tuned.
         monkeypatch.setattr(thresholds, share, thresholds.MICROSECOND)
+    for crossing in "SUM_CROSSING", "STATE_CROSSING":
+        monkeypatch.setattr(thresholds, crossing, 0)
     graph, calls = CASES[name]()
     module = narrowcast.load(graph.save(tmp_path))
     precision = "int8" if name.startswith("int8") else "f32"
@@ -84,8 +86,8 @@ def test_any_number_of_threads_gives_the_same_bits(name, tmp_path, monkeypatch):
         assert jobs_taken(threads) == beyond
 
 
-PART = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-RUN = ctypes.CFUNCTYPE(ctypes.c_void_p, PART, ctypes.c_void_p, *[ctypes.c_int64] * 5)
+PART = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, *[ctypes.c_int64] * 3)
+RUN = ctypes.CFUNCTYPE(ctypes.c_void_p, PART, ctypes.c_void_p, *[ctypes.c_int64] * 6)
 
 
 @pytest.fixture
@@ -96,7 +98,7 @@ def backward(monkeypatch):
     @RUN
     def run(body, captures, count, *_):
         counts.append(count)
-        messages = [body(captures, n, n + 1) for n in reversed(range(count))]
+        messages = [body(captures, n, n + 1, 0) for n in reversed(range(count))]
         return next(filter(None, reversed(messages)), None)
 
     monkeypatch.setattr(
@@ -144,6 +146,7 @@ def test_only_independent_trips_are_shared(backward, source, target, are_indepen
 def cut_everything(seeds):
     thresholds.STEP_SHARE = thresholds.NEST_SHARE = thresholds.WAKE_WORK = 1
     thresholds.LONG_SHARE = thresholds.NANOSECOND
+    thresholds.SUM_CROSSING = thresholds.STATE_CROSSING = 0
     share_work._VECTOR_GRAIN = 3
     for seed in seeds:
         module, arguments = random_program(seed, ["f32", "i32", "f64"][seed % 3])

@@ -68,11 +68,15 @@ def to_array(dense: DenseIntOrFPElementsAttr[Any]) -> Array:
     return np.frombuffer(dense.data.data, dtype).reshape(dense.get_shape())
 
 
-def constant_op(array: Array, element: Attribute | None = None) -> arith.ConstantOp:
-    """A tensor constant; `element` tells index from i64, which one dtype stands for."""
+def to_dense(array: Array, element: Attribute | None = None) -> DenseIntOrFPElementsAttr[Any]:
+    """`element` tells index from i64, which one dtype stands for."""
     tensor: TensorType[Any] = TensorType(element or element_type_of(array.dtype), array.shape)
     stored = -array.astype(np.int8) if array.dtype == np.bool_ else array
-    return arith.ConstantOp(DenseIntOrFPElementsAttr(tensor, BytesAttr(stored.tobytes())))
+    return DenseIntOrFPElementsAttr(tensor, BytesAttr(stored.tobytes()))
+
+
+def constant_op(array: Array, element: Attribute | None = None) -> arith.ConstantOp:
+    return arith.ConstantOp(to_dense(array, element))
 
 
 def constant_array(value: SSAValue) -> Array | None:

@@ -64,8 +64,7 @@ def _verify_access(source: Attribute, indices: int, element: Attribute) -> None:
 class ReadOp(IRDLOperation):
     """Read an element, or zero where `mask` is false. Whatever is read is in bounds.
 
-    A vector comes from consecutive elements of a buffer, or from a vector of offsets. An
-    `unshared` read stays a load of its own, even beside another of the same elements.
+    A vector comes from consecutive elements of a buffer, or from a vector of offsets.
 
     - (C1) A tensor takes one index per dimension, and a buffer one offset.
     - (C2) The result has the source's element type.
@@ -75,12 +74,11 @@ class ReadOp(IRDLOperation):
     source = operand_def(TensorType | MemRefType)
     indices = var_operand_def()
     mask = opt_operand_def()
-    unshared = opt_prop_def(UnitAttr)
     result = result_def()
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "$source `[` ($indices^ `:` type($indices))? `]` (`if` `(` $mask^ `:` type($mask) `)`)?"
-        " (`unshared` $unshared^)? attr-dict `:` type($source) `->` type($result)"
+        " attr-dict `:` type($source) `->` type($result)"
     )
 
     def __init__(

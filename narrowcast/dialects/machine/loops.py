@@ -134,7 +134,7 @@ class ContractOp(LoopsOp):
     The body only reads, and the last size is a multiple of `group`. Each result has weights of its
     own. From `start` on, `panels` holds them as
     `[column / width][box, its last size / group][result][column % width][group]`, padded with
-    zeros. A second yielded value is a mask that is xored into the weights.
+    zeros.
 
     - (C1) The body takes one index per size.
     """

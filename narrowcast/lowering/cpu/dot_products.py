@@ -20,8 +20,6 @@ from narrowcast.lowering.vectors import bits_in, reinterpret
 @dataclass(frozen=True)
 class DotProduct:
     accumulate: Callable[[Expr, Expr, Expr], Expr]
-    takes_magnitudes: bool = False
-    """The unsigned bytes must be at most 128, so their signs have to move to the other operand."""
     chained: bool = False
     """The sums pass through the slow multiplication itself, not just through an addition."""
     signed_data: bool = False
@@ -33,6 +31,9 @@ class DotProduct:
     two_rows: Callable[[Expr, Expr, Expr], Expr] | None = None
     """Multiplies a group of each of two rows by one of each of two columns, into a 2 by 2 matrix.
     Given one row's group twice, `accumulate` then leaves each column's sum in two lanes."""
+    word_pairs: Callable[[Expr, Expr], Expr] | None = None
+    """Sums the products of pairs of 16-bit numbers. With it, `staged_tiles` makes the tiles, and
+    gives `accumulate` unsigned bytes of at most 128."""
 
 
 def _instruction(name: str, element: Attribute, *operands: Expr) -> Expr:
@@ -73,7 +74,11 @@ def _long_pairs(sums: Expr, data: Expr, weights: Expr) -> Expr:
 def _byte_pairs(sums: Expr, magnitudes: Expr, signed: Expr) -> Expr:
     # Two products of at most 128 by 128 fit the 16 bits at which this instruction saturates.
     pairs = _instruction("pmaddubsw", i16, magnitudes, signed)
-    return sums + _instruction("pmaddwd", i32, pairs, pairs.like(1))
+    return sums + _word_pairs(pairs, pairs.like(1))
+
+
+def _word_pairs(left: Expr, right: Expr) -> Expr:
+    return _instruction("pmaddwd", i32, left, right)
 
 
 def _through_words(add_pairs: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr, Expr], Expr]:
@@ -91,8 +96,8 @@ def _plain_pairs(left: Expr, right: Expr) -> Expr:
 
 
 VNNI = DotProduct(partial(_instruction, "vpdpbusd", i32), chained=True)
-BYTE_PAIRS = DotProduct(_byte_pairs, takes_magnitudes=True)
-WORD_PAIRS = DotProduct(_through_words(lambda a, b: _instruction("pmaddwd", i32, a, b)))
+BYTE_PAIRS = DotProduct(_byte_pairs, signed_data=True, word_pairs=_word_pairs)
+WORD_PAIRS = DotProduct(_through_words(_word_pairs))
 BF16_PAIRS = DotProduct(partial(_instruction, "vdpbf16ps", f32), chained=True)
 LONG_PAIRS = DotProduct(_long_pairs, signed_data=True, group_bits=16)
 SIGNED_DOT = DotProduct(_signed_dot, chained=True, signed_data=True, by_element=True)

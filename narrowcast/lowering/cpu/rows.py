@@ -1,14 +1,11 @@
 """The data of a contraction, in the form that the register tiles take.
 
-A dot product wants bytes of one signedness, and the others are moved by 128 for it. Where it would
-saturate, it is given each byte's distance from zero instead, and a mask that inverts the weight if
-the byte is negative.
+A dot product wants bytes of one signedness, and the others are moved by 128 for it.
 """
 
 from collections.abc import Sequence
-from functools import reduce
 
-from xdsl.dialects import arith, math
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import i8, i32
 from xdsl.ir import Operation, SSAValue
 
@@ -30,50 +27,38 @@ class Rows:
         self, factor: Factor, length: Index, dot_product: DotProduct | None, shapes: Shapes
     ) -> None:
         self.factor, self.length, self.in_groups = factor, length, dot_product is not None
-        self.magnitudes = dot_product is not None and dot_product.takes_magnitudes
         on_bytes = self.in_groups and factor.value.type == i8
-        signed = self.magnitudes or (dot_product is not None and dot_product.signed_data)
+        signed = dot_product is not None and dot_product.signed_data
         self.shift = 128 * (factor.unsigned + signed - 1) if on_bytes else 0
         """By how much a prepared byte is lower than the given one."""
         self.window = self._plain_read()
-        """The read whose indices the tables take, unless they have the factor's own axes."""
+        """The read whose indices the table takes, unless it has the factor's own axes."""
         terms = volume([*factor.axes.values(), *factor.terms.values()]).estimate
-        if self.window and self.window.result is factor.value and not self._changes_bytes:
-            self.tables: Sequence[SSAValue] = [self.window.source]
+        if self.window and self.window.result is factor.value and not self.shift:
+            self.table = self.window.source
         elif self.window and volume(sizes := shapes.of(self.window.source)).estimate < terms:
-            self.tables = self._tabulate_source(self.window, sizes)
+            self.table = self._tabulate_source(self.window, sizes)
         else:
-            self.window, self.tables = None, self._tabulate()
-
-    @property
-    def _changes_bytes(self) -> bool:
-        return self.magnitudes or self.shift != 0
+            self.window, self.table = None, self._tabulate()
 
     def at(self, builder: Builder, point: Sequence[Expr]) -> list[Expr]:
         values = dict(zip([*self.factor.axes, *self.factor.terms], point))
         indices = (
             [Index.of(x).substitute(values) for x in self.window.indices] if self.window else point
         )
-        return [read(builder, table, indices) for table in self.tables]
+        return [read(builder, self.table, indices)]
 
     def corrections(self, weights_offset: Expr | None) -> SSAValue | None:
         """What each row's sums lack, given that the packed weights are too low by an offset."""
-        if not self.magnitudes and not weights_offset:
+        if not weights_offset:
             return None
         builder = Builder.before(self.factor.nest)
 
         def term(point: Sequence[Expr]) -> Expr:
-            parts: list[Expr] = []
-            if self.magnitudes:  # An inverted weight is one less than its negative.
-                parts.append(
-                    reduce(Expr.__and__, self.at(builder, point)).convert(arith.ExtUIOp, i32)
-                )
-            if weights_offset:
-                widen = arith.ExtUIOp if self.factor.unsigned else arith.ExtSIOp
-                byte = self.factor.evaluate(builder, point).convert(widen, i32)
-                offset = self.factor.offset(builder, 0)
-                parts.append((byte if offset is None else byte + offset) * weights_offset)
-            return reduce(Expr.__add__, parts)
+            widen = arith.ExtUIOp if self.factor.unsigned else arith.ExtSIOp
+            byte = self.factor.evaluate(builder, point).convert(widen, i32)
+            offset = self.factor.offset(builder, 0)
+            return (byte if offset is None else byte + offset) * weights_offset
 
         return sum_table(builder, self.factor.axes, self.factor.terms, term)
 
@@ -101,11 +86,9 @@ class Rows:
         return [x for x in self.factor.ops if x is not op and INDEX not in x.result_types]
 
     def _prepared(self, value: Expr) -> list[Expr]:
-        if self.shift:
-            value ^= -128
-        return [value.apply(math.AbsIOp), value >> 7] if self.magnitudes else [value]
+        return [value ^ -128 if self.shift else value]
 
-    def _tabulate_source(self, window: machine.ReadOp, sizes: Sizes) -> Sequence[SSAValue]:
+    def _tabulate_source(self, window: machine.ReadOp, sizes: Sizes) -> SSAValue:
         """Each element once, where the windows of a convolution overlap."""
         builder = Builder.before(self.factor.nest)
 
@@ -114,9 +97,9 @@ class Rows:
             copy_ops(builder, self._after(window), values)
             return self._prepared(builder.expr(values[self.factor.value]))
 
-        return nest(builder, sizes, prepare)
+        return nest(builder, sizes, prepare)[0]
 
-    def _tabulate(self) -> Sequence[SSAValue]:
+    def _tabulate(self) -> SSAValue:
         builder, element = Builder.before(self.factor.nest), self.factor.value.type
         *leading, terms = sizes = [*self.factor.axes.values(), *self.factor.terms.values()]
 
@@ -130,7 +113,6 @@ class Rows:
             return insert(builder, zeros, whole, [*[0] * len(leading), terms], pad)
 
         if self.length == Index.of(terms):
-            return nest(builder, sizes, prepare)
-        padded = [padding() for _ in range(1 + self.magnitudes)]
-        tables = nest(builder, sizes, prepare)
-        return [insert(builder, *pair, [0] * len(sizes), sizes) for pair in zip(tables, padded)]
+            return nest(builder, sizes, prepare)[0]
+        padded = padding()
+        return insert(builder, nest(builder, sizes, prepare)[0], padded, [0] * len(sizes), sizes)

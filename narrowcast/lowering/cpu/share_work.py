@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects import func, scf
@@ -16,9 +16,10 @@ from narrowcast.dialects import machine
 from narrowcast.dialects.builder import INDEX, Builder, Expr
 from narrowcast.dialects.owners import ancestors, loop_around
 from narrowcast.lowering.cpu import thresholds
+from narrowcast.lowering.cpu.steps import Steps
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
 from narrowcast.lowering.cpu.vectorize import vector_axis
-from narrowcast.lowering.cpu.work import Work, contractions_in, is_too_small, least_share
+from narrowcast.lowering.cpu.work import Work, contractions_in, is_too_small
 from narrowcast.lowering.independence import are_apart, has_checks
 from narrowcast.lowering.indices import Index, IndexLike, ceil_divide, constant_of, emit_all, volume
 from narrowcast.lowering.nests import all_ops, functions, is_inside, nests_in, offset_of, outer_ops
@@ -79,7 +80,7 @@ def move_here(builder: Builder, op: Operation) -> None:
 
 def _share_nest(nest: machine.NestOp, target: Target, *, is_minor: bool) -> None:
     """A minor nest runs at every step beside a product, so even testing its size would show."""
-    work, least = Work(nest, target).of(nest), least_share(nest)
+    work, least = Work(nest, target).of(nest), thresholds.NEST_SHARE
     if is_too_small(Index.of(work.estimate) if is_minor else work, least):
         return
     builder, lanes_axis = Builder.before(nest), vector_axis(nest)
@@ -179,10 +180,10 @@ def _share_trips(loop: scf.ForOp, target: Target) -> None:
     depths = {x: sum(isinstance(y, scf.ForOp) for y in ancestors(x)) for x in nests_in(loop)}
     deepest = max(depths.values(), default=0)
     innermost = [nest for nest, depth in depths.items() if depth == deepest]
-    widths = [estimates.of(nest).emit(builder) // least_share(nest) for nest in innermost]
+    widest = Steps(loop, target).most_threads(innermost, estimates)
 
     def body(first: Expr, last: Expr) -> None:
         loop.operands[0], loop.operands[1] = first.value, last.value
         move_here(builder, loop)
 
-    share(builder, loop.ub, work, least, body, reduce(Expr.max, widths))
+    share(builder, loop.ub, work, least, body, widest)

@@ -91,13 +91,13 @@ _FAMILIES = {
         bf16_dot_product=dot_products.BF16_PAIRS,
     ): "cooperlake sapphirerapids emeraldrapids graniterapids znver4 znver5",
     _VNNI: "cascadelake icelake-client icelake-server tigerlake rocketlake",
-    Target("avx512", _AVX512, 512, dot_products.BYTE_PAIRS, (5, 4), (6, 4)): (
+    Target("avx512", _AVX512, 512, dot_products.BYTE_PAIRS, (8, 1), (6, 4)): (
         "x86-64-v4 skylake-avx512 cannonlake"
     ),
     Target("avx-vnni", _AVX2 | {"avxvnni"}, 256, dot_products.VNNI, (6, 2), (6, 2)): (
         "alderlake raptorlake meteorlake arrowlake lunarlake pantherlake sierraforest"
     ),
-    Target("avx2", _AVX2, 256, dot_products.BYTE_PAIRS, (2, 4), (6, 2)): (
+    Target("avx2", _AVX2, 256, dot_products.BYTE_PAIRS, (8, 1), (6, 2)): (
         "x86-64-v3 haswell broadwell skylake znver1 znver2 znver3"
     ),
     Target("sse2", frozenset({"sse2"}), 128, dot_products.WORD_PAIRS, (4, 2), (4, 2), False): (

@@ -17,6 +17,12 @@ STEP_SHARE = 2 * MICROSECOND
 NEST_SHARE = 24 * MICROSECOND
 """For anything else, whose data has to move to the other core and back."""
 
+# What it takes to bring results to the caller's core, where cores are far apart.
+SUM_CROSSING = 3 * NANOSECOND
+"""Comes off a product's work for each sum, if the steps that read them run on one thread."""
+STATE_CROSSING = 5500
+"""A step with less work than this for each of its points is not shared."""
+
 WAKE_WORK = 100 * MICROSECOND
 """A worker is started or woken for each so much work that has come without a break."""
 SPIN_TIME = 200 * MICROSECOND

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
@@ -11,11 +12,16 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from narrowcast.dialects import machine
+from narrowcast.dialects.arrays import to_dense
 from narrowcast.dialects.builder import INDEX, Builder, Expr
-from narrowcast.lowering.cpu.register_tiles import Point, RegisterTiles, Upcoming, panel_bytes
+from narrowcast.lowering.cpu.merged_rows import QUAD
+from narrowcast.lowering.cpu.register_tiles import RegisterTiles, Upcoming
 from narrowcast.lowering.cpu.share_work import move_here, share
+from narrowcast.lowering.cpu.staged_tiles import StagedTiles
+from narrowcast.lowering.cpu.steps import Sharing, Steps
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
-from narrowcast.lowering.cpu.work import Work, contractions_in, is_too_small, least_share
+from narrowcast.lowering.cpu.tiles import Point, Strip, is_staged, panel_bytes, tile_shape
+from narrowcast.lowering.cpu.work import contractions_in, is_too_small
 from narrowcast.lowering.independence import has_checks
 from narrowcast.lowering.indices import Index, ceil_divide, constant_of, emit_all, volume
 from narrowcast.lowering.nests import (
@@ -25,9 +31,9 @@ from narrowcast.lowering.nests import (
     erase,
     functions,
     loops,
-    maker_of,
     nest,
     nests_in,
+    read,
 )
 from narrowcast.lowering.support import require_buffers
 
@@ -59,11 +65,12 @@ class TileContractionsPass(ModulePass):
         target = target_for(self.cpu)
         for function in functions(op):
             require_buffers(function)
-            for consumer in nests_in(function):
-                if found := contractions_in(consumer):
-                    work = Work(consumer, target).of(consumer) if self.parallel else Index.of(0)
-                    _Tiling(consumer, found, target).emit(work)
-                    erase(consumer)
+            steps = Steps(function, target)
+            consumers = [nest for nest in nests_in(function) if contractions_in(nest)]
+            plans = [steps.sharing(nest) if self.parallel else None for nest in consumers]
+            for consumer, sharing in zip(consumers, plans):
+                _Tiling(consumer, target, sharing).emit()
+                erase(consumer)
 
 
 def _groups(first: Expr, last: Expr, size: Expr, body: Callable[[Expr, Expr, Expr], None]) -> None:
@@ -76,9 +83,8 @@ def _groups(first: Expr, last: Expr, size: Expr, body: Callable[[Expr, Expr, Exp
 
 
 class _Tiling:
-    def __init__(
-        self, consumer: machine.NestOp, contractions: Sequence[machine.ContractOp], target: Target
-    ) -> None:
+    def __init__(self, consumer: machine.NestOp, target: Target, sharing: Sharing | None) -> None:
+        contractions, self.sharing = contractions_in(consumer), sharing
         self.consumer, self.builder = consumer, Builder.before(consumer)
         self.column, self.width = contractions[0].column, contractions[0].width.value.data
         self.sizes = dict(zip(consumer.point, consumer.sizes))
@@ -90,12 +96,31 @@ class _Tiling:
         self.columns = self.builder.expr(self.sizes[self.column])
         self.panels = ceil_divide(self.builder, self.columns, self.width)
         fitting = _STRIP_BYTES // max(1, sum(map(panel_bytes, contractions)))
+        self.period = sharing.period if sharing else None
+        if self.period:  # At least two threads get columns of each period.
+            fitting = min(fitting, self.period // (2 * self.width))
         self.strip = max(1, min(_STRIP_PANELS, fitting, self.panels.estimate))
-        self.kernels = [
-            RegisterTiles(self.builder, op, consumer, self.strip, target) for op in contractions
-        ]
-        self.height = min(kernel.max_rows for kernel in self.kernels)
+        staged = [op for op in contractions if is_staged(op, target)]
+        self.height = min(tile_shape(op, target)[0] for op in contractions)
+        if staged:
+            self.height -= self.height % QUAD
         self.band_tiles = _BAND_ROWS // self.height
+        static, band_rows = constant_of(self.rows.value), self.band_tiles * self.height
+        self.heights = list(range(1, self.height + 1))
+        """The numbers of rows that a tile may have."""
+        if static is not None:
+            band_rows = min(band_rows, static)
+            self.heights = sorted({min(static, self.height), static % self.height} - {0})
+        self.direct = [
+            RegisterTiles(self.builder, op, consumer, self.strip, target)
+            for op in contractions
+            if op not in staged
+        ]
+        self.staged = [
+            StagedTiles(self.builder, op, consumer, self.strip, target, band_rows, self.heights)
+            for op in staged
+        ]
+        self.kernels = [*self.direct, *self.staged]
         self.outer_axes = [x for x in self.sizes if x not in (*self.row_axes, self.column)]
         # Checks keep their order, so that the first to fail is the same for any number of threads.
         self.backward = None if has_checks(consumer) else self._is_odd_trip()
@@ -114,21 +139,22 @@ class _Tiling:
 
         loops(self.builder, [count], step)
 
-    def emit(self, work: Index) -> None:
-        builder, least = self.builder, least_share(self.consumer)
+    def emit(self) -> None:
+        builder, sharing = self.builder, self.sharing
         strips = ceil_divide(builder, self.panels, self.strip)
         tiles = ceil_divide(builder, self.rows, self.height)
         count = volume([*(self.sizes[index] for index in self.outer_axes), tiles, strips])
-        if is_too_small(work, least) or count == 1:
+        if sharing is None or is_too_small(sharing.work, sharing.least) or count == 1:
             self._whole(strips.emit(builder))
         else:
-            share(builder, count, work, least, partial(self._part, tiles, strips))
+            share(builder, count, sharing.work, sharing.least, partial(self._part, tiles, strips))
 
     def _part(self, tiles: Index, strips: Index, first: Expr, last: Expr) -> None:
         """A range of the tiles, numbered in the order of `_whole`."""
         builder = self.builder
         for kernel in self.kernels:
-            move_here(builder, maker_of(kernel.tile))
+            for buffer in kernel.buffers:
+                move_here(builder, buffer)
 
         def matrix(number: Expr, first: Expr, last: Expr) -> None:
             point = self._point_of(number, self.outer_axes)
@@ -137,12 +163,13 @@ class _Tiling:
             def band(number: Expr, first: Expr, last: Expr) -> None:
                 top = number * self.band_tiles
                 length = (tiles.emit(builder) - top).min(self.band_tiles)
+                tiles_from = self._band(values, top * self.height)
 
                 def strip(number: Expr) -> None:
-                    before = number * length
+                    before = self._rank(number) * length
                     ends = (first - before).max(0), (last - before).min(length)
                     start, stop = ((top + end) * self.height for end in ends)
-                    body = partial(self._tiles, values, number * self.strip)
+                    body = partial(tiles_from, number * self.strip)
                     builder.loop(start, stop, self.height, body)
 
                 # Passing over the strips of others is quicker than dividing to find one's own.
@@ -155,6 +182,18 @@ class _Tiling:
         else:
             _groups(first, last, (tiles * strips).emit(builder), matrix)
 
+    def _rank(self, strip: Expr) -> Expr:
+        """Its place in the order in which strips are shared out.
+
+        Going by their columns within a period, a thread makes the sums that it will go on to use.
+        """
+        if not self.period or self.panels.constant is None:
+            return strip
+        middles = (np.arange(0, self.panels.constant, self.strip) + self.strip / 2) * self.width
+        ranks = np.argsort(np.argsort(middles % self.period, kind="stable"))
+        table = self.builder.insert(machine.DataOp(to_dense(ranks, INDEX)))
+        return read(self.builder, table.buffer, [strip])
+
     def _whole(self, strips: Expr) -> None:
         builder, outer, band_rows = self.builder, self.outer_axes, self.band_tiles * self.height
 
@@ -163,9 +202,10 @@ class _Tiling:
 
             def band(top: Expr) -> None:
                 bottom = (top + band_rows).min(self.rows)
+                tiles_from = self._band(values, top)
 
                 def strip(number: Expr) -> None:
-                    tiles = partial(self._tiles, values, number * self.strip)
+                    tiles = partial(tiles_from, number * self.strip)
                     builder.loop(top, bottom, self.height, tiles)
 
                 self._walk(strips, strip)
@@ -181,14 +221,36 @@ class _Tiling:
             point[index], row = Index.of(row) - Index.of(quotient) * self.sizes[index], quotient
         return point | dict.fromkeys(axes[:1], row)
 
-    def _tiles(self, values: ValueMap, first_panel: Expr, top: Expr) -> None:
+    def _band(self, values: ValueMap, top: Expr) -> Callable[[Expr, Expr], None]:
+        """Stage a band's rows. What is returned computes its tiles, by first panel and top row."""
+        for kernel in self.staged:
+            rows = (self.rows - top).min(self.band_tiles * self.height)
+            kernel.stage(rows, lambda row: Point(values) | self._point_of(top + row, self.row_axes))
+        return partial(self._tiles, values, top)
+
+    def _tiles(self, values: ValueMap, band_top: Expr, first_panel: Expr, top: Expr) -> None:
         """One tile's height of rows, across one strip."""
-        builder, static = self.builder, constant_of(self.rows.value)
-        rows = (self.rows - top).min(self.height)
+        builder, rows = self.builder, (self.rows - top).min(self.height)
         panels = builder.constant(self.strip)
         if self.panels.constant is None or self.panels.constant % self.strip:
             panels = (self.panels.emit(builder) - first_panel).min(self.strip)
 
+        def across(walk: Callable[..., object], body: Callable[[Expr, Expr], None]) -> None:
+            def at(place: Expr) -> None:
+                body(first_panel + place, place)
+
+            walk(at)
+
+        walks = partial(builder.loop, 0, panels, 1), partial(self._walk, panels)
+        strip = Strip(*(partial(across, walk) for walk in walks))
+        for kernel in self.staged:
+            kernel.compute(values, top - band_top, rows, strip)
+        if self.direct and self.heights:
+            self._direct_tiles(values, top, rows, strip)
+        self._epilogue(values, top, rows, first_panel * self.width)
+
+    def _direct_tiles(self, values: ValueMap, top: Expr, rows: Expr, strip: Strip) -> None:
+        builder, static = self.builder, constant_of(self.rows.value)
         # Rows that lie on several axes each have an address of their own anyway, so a kernel can
         # stand in for a lower one by repeating the last row. That saves compiling a few.
         repeats = static is None and len(self.row_axes) > 1
@@ -201,26 +263,22 @@ class _Tiling:
         upcoming = Upcoming(step, top // self.height)
 
         def dispatch(height: int, *others: int) -> None:
-
             is_one_of_many = height == self.height and (static is None or static > height)
 
-            def compute(place: Expr) -> None:
-                for kernel in self.kernels:
+            def compute(panel: Expr, place: Expr) -> None:
+                for kernel in self.direct:
                     later = upcoming if is_one_of_many else None
-                    kernel.compute(values, points[:height], first_panel + place, place, later)
+                    kernel.compute(values, points[:height], panel, place, later)
 
-            run = partial(self._walk, panels, compute)
+            run = partial(strip.in_turns, compute)
             if others:
                 builder.branch(rows <= height, run, lambda: dispatch(*others))
             else:
                 run()
 
-        if static is None:
-            lower = [n for n in range(1, self.height) if not repeats or n.bit_count() == 1]
-            dispatch(*lower, self.height)
-        elif static > 0:
-            dispatch(*sorted({min(static, self.height), static % self.height} - {0}))
-        self._epilogue(values, top, rows, first_panel * self.width)
+        dispatch(
+            *(n for n in self.heights if not repeats or n.bit_count() == 1 or n == self.height)
+        )
 
     def _epilogue(self, outer: ValueMap, top: Expr, rows: Expr, left: Expr) -> None:
         builder, full = self.builder, self.strip * self.width

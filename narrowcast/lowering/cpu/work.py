@@ -28,14 +28,6 @@ def contractions_in(nest: machine.NestOp) -> list[machine.ContractOp]:
     return [op for op in nest.block.ops if isinstance(op, machine.ContractOp)]
 
 
-def least_share(nest: machine.NestOp) -> int:
-    loop = nest.parent_op() if contractions_in(nest) else None
-    is_step = isinstance(loop, scf.ForOp) and not any(
-        type(op) is scf.ForOp and op.results for op in loop.body.block.ops
-    )
-    return thresholds.STEP_SHARE if is_step else thresholds.NEST_SHARE
-
-
 def is_too_small(work: Index, share: int) -> bool:
     """Whether this is known not to repay a second thread."""
     return work.constant is not None and work.constant < 2 * share
@@ -58,7 +50,7 @@ class Work:
             case machine.ReduceOp():
                 return self._box(op, lanes)
             case scf.ForOp():
-                return self._trips(op) * self._block(op.body.block, lanes)
+                return self.trips(op) * self._block(op.body.block, lanes)
             case machine.ReadOp() | machine.WriteOp():
                 value = op.result if isinstance(op, machine.ReadOp) else op.value
                 moving = thresholds.BYTE * bits_in(value.type) // 8
@@ -72,11 +64,14 @@ class Work:
                 count = thresholds.MATH_INSTRUCTIONS if op.dialect_name() == "math" else 1
                 return Index.of(count * thresholds.INSTRUCTION // lanes)
 
+    def of_point(self, nest: machine.NestOp) -> Index:
+        return self._block(nest.block, self.target.lanes(f32))
+
     def _block(self, block: Block, lanes: int) -> Index:
         return Index(term for op in block.ops for term in self.of(op, lanes).terms.items())
 
     def _box(self, op: machine.LoopsOp, lanes: int) -> Index:
-        sizes = dict(zip(op.point, map(self._known, op.sizes)))
+        sizes = dict(zip(op.point, map(self.known, op.sizes)))
         if any(inner.regions for inner in op.block.ops):
             self._first.update(dict.fromkeys(op.point, self.builder.value(0)))
         work = volume(sizes.values()) * self._block(op.block, lanes)
@@ -86,7 +81,7 @@ class Work:
         return work
 
     def _terms(self, op: machine.ContractOp) -> Index:
-        return volume([*map(self._known, op.sizes), len(op.sums)])
+        return volume([*map(self.known, op.sizes), len(op.sums)])
 
     def _multiply_add(self, op: machine.ContractOp) -> int:
         group = op.group.value.data
@@ -94,16 +89,16 @@ class Work:
         products = self.target.lanes(op.sums[0].type) * group
         return max(1, instructions * thresholds.INSTRUCTION // products)
 
-    def _trips(self, loop: scf.ForOp) -> Index:
+    def trips(self, loop: scf.ForOp) -> Index:
         if loop.lb.type != INDEX:
             return Index.of(1)
-        start, stop, step = map(self._known, (loop.lb, loop.ub, loop.step))
+        start, stop, step = map(self.known, (loop.lb, loop.ub, loop.step))
         self._first[loop.body.block.args[0]] = start.emit(self.builder).value
         if (constant_of(loop.step) or 0) > 0:
             return ceil_divide(self.builder, stop - start, step.constant or 1)
         return Index.of((stop - start + step - 1).emit(self.builder) // step.emit(self.builder))
 
-    def _known(self, size: SSAValue) -> Index:
+    def known(self, size: SSAValue) -> Index:
         """The size, as computed before the scope; 1 if it depends on data."""
         if constant_of(size) is not None or not is_inside(size, self.scope):
             return Index.of(size)

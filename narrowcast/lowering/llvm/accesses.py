@@ -18,14 +18,6 @@ from narrowcast.lowering.llvm.types import (
 )
 
 
-class _VolatileLoad(ir.LoadInstr):
-    """llvmlite has no way to say this."""
-
-    def descr(self, buf: list[str]) -> None:
-        super().descr(buf)
-        buf[-1] = buf[-1].replace("load", "load volatile", 1)
-
-
 def frozen(builder: Any, offset: Any) -> Any:
     """The same number, which no analysis sees through."""
     instruction = ir.Instruction(builder.block, offset.type, "freeze", [offset])
@@ -46,15 +38,11 @@ def _lanes_mask(type: Any, mask: Any | None) -> Any:
     return uniform(shaped_like(type, BOOL), 1) if mask is None else mask
 
 
-def load(
-    builder: ir.IRBuilder, buffer: Any, offset: Any, mask: Any | None, type: Any, *, unshared: bool
-) -> Any:
+def load(builder: ir.IRBuilder, buffer: Any, offset: Any, mask: Any | None, type: Any) -> Any:
     stored = _stored(type)
     address, zero = advance(builder, buffer, offset, element_of(stored)), stored(None)
     if mask is None and not _is_vector(offset):
         value = builder.load(address, typ=stored, align=1)
-        if unshared:
-            value.__class__ = _VolatileLoad
     elif isinstance(type, ir.VectorType):
         name = "llvm.masked.gather" if _is_vector(offset) else "llvm.masked.load"
         arguments = [address, _lanes_mask(type, mask), zero]

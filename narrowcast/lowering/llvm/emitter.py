@@ -105,6 +105,7 @@ class Emitter:
                 next(given) if size == DYNAMIC_INDEX else SIZE(size) for size in _shape(argument)
             ]
         self.allocate, self.context = given
+        self.seat = SIZE(0)
         self._body(function, ())
 
     def _body(self, frame: func.FuncOp | machine.ParallelOp, arguments: Sequence[Any]) -> None:
@@ -141,7 +142,7 @@ class Emitter:
         offsets, arena_size = arena_offsets(static)
         others = [slot for slot in slots if slot not in self.placed and slot not in offsets]
         self.heap_slots = {slot: number for number, slot in enumerate(others)}
-        self.scratch = Scratch(self.builder, len(others) + bool(offsets))
+        self.scratch = Scratch(self.builder, len(others) + bool(offsets), self.seat)
         if offsets:
             arena = self.scratch.block(len(others), SIZE(arena_size))
             self._require(not_null(self.builder, arena), "out of memory")
@@ -175,11 +176,7 @@ class Emitter:
                 return [type(number.value.data)]
             case machine.ReadOp():
                 mask = operands[2] if op.mask else None
-                return [
-                    accesses.load(
-                        builder, operands[0], operands[1], mask, type, unshared=bool(op.unshared)
-                    )
-                ]
+                return [accesses.load(builder, operands[0], operands[1], mask, type)]
             case machine.WriteOp():
                 accesses.store(
                     builder, operands[0], operands[1], operands[2], operands[3] if op.mask else None
@@ -262,7 +259,7 @@ class Emitter:
         self.scratch.also_release(part.scratch)
         part.captures.store(builder, room := self._capture_room.fit(part.captures))
         body, share = part.builder.function, op.share.value.data
-        message = run_parts(builder, body, room, count, work, share, inner or SIZE(0))
+        message = run_parts(builder, body, room, count, work, share, inner or SIZE(0), self.seat)
         if part.can_fail:
             self._leave_unless(is_null(builder, message), message)
 
@@ -343,7 +340,7 @@ class _PartEmitter(Emitter):
             module, module.get_unique_name("part"), PART.return_type, *PART.args
         )
         self.builder, self.constants = builder, outer.constants
-        address, *ends = builder.function.args
+        address, *ends, self.seat = builder.function.args
         ops = list(op.body.walk())
         if stray := [x for x in ops if isinstance(x, machine.ResultOp | machine.HostOp)]:
             raise OperationError(stray[0], f"{stray[0].name} cannot run on another thread")

@@ -143,7 +143,7 @@ class HostEmitter(Emitter):
         with builder.if_then(BOOL(1) if mask is None else mask):
             self._driver(op, failure, "cuMemcpyDtoHAsync", copy, source, size, self.stream)
             self._driver(op, failure, "cuStreamSynchronize", self.stream)
-        return accesses.load(builder, copy, SIZE(0), None, type, unshared=False)
+        return accesses.load(builder, copy, SIZE(0), None, type)
 
     def _launch(self, op: gpu.LaunchFuncOp) -> None:
         builder = self.builder

@@ -14,8 +14,8 @@ from narrowcast.lowering.llvm.types import BYTE, POINTER, SIZE, advance, call, o
 
 SHARE = "narrowcast_share"
 
-PART = ir.FunctionType(POINTER, [POINTER, SIZE, SIZE])
-"""Takes the captures and the ends of a range, and returns null or a message."""
+PART = ir.FunctionType(POINTER, [POINTER, SIZE, SIZE, SIZE])
+"""Takes the captures, the ends of a range and its thread's seat. Returns null or a message."""
 
 
 class Job(NamedTuple):
@@ -27,10 +27,12 @@ class Job(NamedTuple):
     """The most that are of use: from 2 to the count."""
     inner_threads: Any
     """The most that the jobs inside the body could use, if this one left the pool to them."""
+    seat: Any
+    """The caller's, which is 0 unless it is a worker."""
 
     @staticmethod
     def types() -> list[Any]:
-        return [PART.as_pointer(), POINTER, SIZE, SIZE, SIZE, SIZE]
+        return [PART.as_pointer(), POINTER, *[SIZE] * 5]
 
 
 class Captures:
@@ -73,17 +75,24 @@ class CaptureRoom:
 
 
 def run_parts(
-    builder: ir.IRBuilder, body: Any, captures: Any, count: Any, work: Any, share: int, inner: Any
+    builder: ir.IRBuilder,
+    body: Any,
+    captures: Any,
+    count: Any,
+    work: Any,
+    share: int,
+    inner: Any,
+    seat: Any,
 ) -> Any:
     """The message. Small work costs one comparison and a direct call."""
     threads = call(builder, "llvm.smin", SIZE, [count, builder.sdiv(work, SIZE(share))], SIZE)
-    job = Job(body, captures, count, work, threads, inner)
+    job = Job(body, captures, count, work, threads, inner, seat)
     ends: list[tuple[Any, Any]] = []
     with builder.if_else(builder.icmp_signed(">", threads, SIZE(1))) as (shared, alone):
         with shared:
             ends.append((call(builder, SHARE, POINTER, job), builder.block))
         with alone:
-            ends.append((builder.call(body, [captures, SIZE(0), count]), builder.block))
+            ends.append((builder.call(body, [captures, SIZE(0), count, seat]), builder.block))
     message = builder.phi(POINTER)
     for end in ends:
         message.add_incoming(*end)

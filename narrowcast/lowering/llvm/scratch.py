@@ -62,9 +62,12 @@ def release_name(symbol: str) -> str:
 
 
 class Scratch:
-    """Claims a table where `builder` stands, which is the start of a function."""
+    """Claims a table where `builder` stands, which is the start of a function.
 
-    def __init__(self, builder: ir.IRBuilder, slots: int) -> None:
+    The search starts at the thread's `seat`, so that a table and its blocks stay with one core.
+    """
+
+    def __init__(self, builder: ir.IRBuilder, slots: int, seat: Any) -> None:
         self.builder, self.slots = builder, slots
         module, name = builder.module, builder.function.name
         if not slots:
@@ -79,7 +82,7 @@ class Scratch:
         self.grow = self._define_grow(f"grow.{name}")
         self._define_release(release_name(name))
         self.own = on_stack(builder, SIZE, self.words)
-        self.table = builder.call(self._define_claim(f"claim.{name}"), [self.own])
+        self.table = builder.call(self._define_claim(f"claim.{name}"), [self.own, seat])
 
     def block(self, slot: int, size: Any) -> Any:
         """At least `size` bytes, or null."""
@@ -124,10 +127,10 @@ class Scratch:
         return table, builder.icmp_unsigned("==", was_busy, SIZE(0))
 
     def _define_claim(self, name: str) -> ir.Function:
-        """Gives the first free table of the pool, or else its argument, emptied."""
-        builder = self._private(name, POINTER, POINTER)
-        (own,) = builder.function.args
-        with counting(builder, SIZE(0), SIZE(_KEPT_TABLES), SIZE(1)) as loop:
+        """Gives the first free table from a seat's on, or else its first argument, emptied."""
+        builder = self._private(name, POINTER, POINTER, SIZE)
+        own, seat = builder.function.args
+        with counting(builder, seat, SIZE(_KEPT_TABLES), SIZE(1)) as loop:
             table, is_ours = self._try_table(builder, loop.index)
             with builder.if_then(is_ours, likely=True):
                 builder.ret(table)

@@ -107,7 +107,7 @@ class Pool:
         b.ret(message)
 
         b.position_at_end(alone)
-        b.ret(b.call(job.body, [job.captures, SIZE(0), job.count]))
+        b.ret(b.call(job.body, [job.captures, SIZE(0), job.count, job.seat]))
         return b.function
 
     def _awake(self, b: Routine) -> Any:

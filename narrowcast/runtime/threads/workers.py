@@ -74,7 +74,7 @@ class Workers:
         with b.repeat() as leave_if:
             piece = current.get(0)
             ends = (b.udiv(b.mul(count, n), pieces) for n in (piece, b.add(piece, SIZE(1))))
-            message = b.call(body, [captures, *ends])
+            message = b.call(body, [captures, *ends, number])
             with b.if_then(not_null(b, message), likely=False):
                 seat.set(Seat.MESSAGE, message)
                 seat.set(Seat.FAILED_PIECE, piece)

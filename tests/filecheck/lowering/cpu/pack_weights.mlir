@@ -24,10 +24,9 @@ func.func @bytes(%a: tensor<2x4xi8>, %c: tensor<2x4xi32>) -> tensor<2x4xi32> {
 // VNNI-NEXT:   index):
 // VNNI-NEXT:     %[[BYTE:.*]] = machine.read %a[
 // VNNI-NEXT:     machine.yield %[[BYTE]] : i8
-// AVX2's instruction would saturate, so it gets magnitudes and a mask of their signs.
-// AVX2:        math.absi
+// AVX2 takes signed data, so it is lowered by 128.
+// AVX2:        arith.xori
 // AVX2:        machine.contract{{.*}} of %[[PANELS]][{{.*}}] width 8 group 4 : {{.*}} -> i32
-// AVX2:          machine.yield %{{.*}}, %{{.*}} : i8, i8
 // CHECK-NOT:   machine.reduce
 
 func.func @signed_bytes(%a: tensor<2x4xi8>, %c: tensor<2x4xi32>) -> tensor<2x4xi32> {
