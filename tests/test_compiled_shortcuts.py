@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.comparisons import assert_equal, assert_same_bits
-from support.compiled import exact_product, extreme_matrix, matmuls
+from support.compiled import compile_text, exact_product, extreme_matrix, matmuls
 from support.guards import guarded
 from support.scalar import Function
 
@@ -31,6 +31,20 @@ def test_a_lone_row_has_the_bits_of_one_of_many(product, columns):
     rng = np.random.default_rng(columns)
     a, b = (rng.standard_normal(shape, np.float32) for shape in ((5, 2101), (2101, columns)))
     assert_same_bits(product(a[3:4], b), [product(a, b)[0][3:4]])
+
+
+def test_a_branch_checks_its_size_before_its_result_is_allocated():
+    way = """%e = tensor.empty(%n) : !t  %v = arith.constant {} : f32
+        %y = linalg.fill ins(%v : f32) outs(%e : !t) -> !t  scf.yield %y : !t"""
+    program = compile_text(f"""
+        !t = tensor<?xf32>
+        func.func @main(%flag: i1, %n: index) -> !t {{
+          %r = scf.if %flag -> (!t) {{ {way.format(1.0)} }} else {{ {way.format(2.0)} }}
+          return %r : !t
+        }}""")
+    assert [program(flag, 2)[0].tolist() for flag in (True, False)] == [[1, 1], [2, 2]]
+    with pytest.raises(narrowcast.Error, match="a size is negative"):
+        program(True, -1)
 
 
 @pytest.mark.parametrize("cpu", ["host", "generic"])

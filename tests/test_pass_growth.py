@@ -55,6 +55,30 @@ def test_many_operands_are_replaced_without_a_copy_for_each(passes, monkeypatch,
     module.verify()
 
 
+@pytest.mark.parametrize("otherwise", ["arith.mulf", "tensor.insert"])
+def test_a_branch_with_many_results_is_lowered_in_linear_time(passes, otherwise):
+    def cost(count):
+        types = ", ".join(["!t"] * count)
+        names = ", ".join(f"%y{n}" for n in range(count))
+        rest = {"arith.mulf": "%x, %x", "tensor.insert": "%e into %x[%i]"}[otherwise]
+        first, second = (
+            " ".join(f"%y{n} = {op} : !t" for n in range(count)) + f" scf.yield {names} : {types}"
+            for op in ("arith.negf %x", f"{otherwise} {rest}")
+        )
+        module = parse(f"""
+            !t = tensor<4xf32>
+            func.func @main(%x: !t, %e: f32, %i: index, %flag: i1) -> !t {{
+              %r:{count} = scf.if %flag -> ({types}) {{ {first} }} else {{ {second} }}
+              return %r#0 : !t
+            }}""")
+        convert, bufferize = passes.pipeline.parse("convert-to-nests,bufferize")
+        convert.apply(new_context(), module)
+        return passes.calls(lambda: bufferize.apply(new_context(), module))[1]
+
+    _, small, large = map(cost, (2, 12, 96))
+    assert large < 8.5 * small
+
+
 def test_an_op_with_many_operands_keeps_them_in_order():
     parts = range(70)
     lines = [

@@ -19,7 +19,7 @@ from narrowcast.dialects.upstream import axis_groups
 from narrowcast.lowering.indices import emit_all, volume
 from narrowcast.lowering.liveness import Timeline
 from narrowcast.lowering.nests import end_of, functions, maker_of, replace
-from narrowcast.lowering.shapes import Checks, Shapes, Window, is_tensor, keeps_shape, nests_behind
+from narrowcast.lowering.shapes import Checks, Shapes, Window, is_tensor, keeps_shape
 from narrowcast.lowering.simplify import simplify
 from narrowcast.lowering.strip_tensors import Crossings
 from narrowcast.lowering.support import require_nests
@@ -296,7 +296,7 @@ class _Bufferizer:
 
     def _if(self, op: scf.IfOp) -> None:
         for result in filter(is_tensor, op.results):
-            if (made := nests_behind(result)) and made[0] not in self.joint:
+            if (made := self.shapes.nests_behind(result)) and made[0] not in self.joint:
                 self.joint |= dict.fromkeys(made, self._fresh(result, Builder.before(op)))
         ends = [end for region in op.regions for block in region.blocks if (end := block.last_op)]
         for end in ends:
@@ -330,12 +330,12 @@ class _Bufferizer:
 
     def _is_spent_state(self, view: View, op: scf.IfOp, index: int) -> bool:
         """Whether it is a loop's state that lives on only as this result, and so needs no copy."""
-        others = [
+        others = (
             self.views[value].buffer
             for region in op.regions
             for position, value in enumerate(end_of(region.block).operands)
             if position != index and is_tensor(value)
-        ]
+        )
         return (
             op.parent is not None
             and view.buffer in self.states.get(op.parent, ())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -73,6 +74,7 @@ class Shapes:
 
     def __init__(self) -> None:
         self._known: dict[SSAValue, Sizes] = {}
+        self._has_checks = cache(_has_checks)  # Each of a branch's results asks.
 
     def of(self, value: SSAValue) -> Sizes:
         # Chains of updates can be far longer than Python's stack is deep.
@@ -92,7 +94,7 @@ class Shapes:
         match op := value.owner:
             case machine.NestOp() | machine.HostOp():
                 return indices_of(op.sizes)
-            case scf.IfOp() if alternatives := nests_behind(value):
+            case scf.IfOp() if alternatives := self.nests_behind(value):
                 return self.of(alternatives[0])
             case tensor.EmptyOp():
                 return indices_of(merge(shape_of(value), op.operands))
@@ -111,30 +113,32 @@ class Shapes:
                     for axis, size in enumerate(shape_of(value))
                 )
 
+    def nests_behind(self, value: SSAValue) -> list[OpResult]:
+        """For a branch's result, what each way makes for it alone, if all are nests of one box.
 
-def nests_behind(value: SSAValue) -> list[OpResult]:
-    """For the result of a branch, what each way makes for it alone, if all are nests of one box.
+        No way has a check of its own, which the sizes might rely on.
+        """
+        found: list[OpResult] = []
+        pending = [value]
+        while pending:
+            if not isinstance(made := pending.pop(), OpResult):
+                return []
+            if isinstance(made.op, machine.NestOp):
+                found.append(made)
+                continue
+            if not isinstance(made.op, scf.IfOp):
+                return []
+            for block in (region.block for region in made.op.regions):
+                assert block.last_op is not None
+                pending.append(yielded := block.last_op.operands[made.index])
+                is_own = yielded.has_one_use() and yielded.owner.parent is block
+                if not is_own or self._has_checks(block):
+                    return []
+        return found if len({tuple(x.op.operands) for x in found}) == 1 else []
 
-    No way has a check of its own, which the sizes might rely on.
-    """
-    found: list[OpResult] = []
-    pending = [value]
-    while pending:
-        if not isinstance(made := pending.pop(), OpResult):
-            return []
-        if isinstance(made.op, machine.NestOp):
-            found.append(made)
-            continue
-        if not isinstance(made.op, scf.IfOp):
-            return []
-        for block in (region.block for region in made.op.regions):
-            assert block.last_op is not None
-            pending.append(yielded := block.last_op.operands[made.index])
-            if not yielded.has_one_use() or yielded.owner.parent is not block:
-                return []
-            if any(type(op) is cf.AssertOp for op in block.ops):
-                return []
-    return found if len({tuple(x.op.operands) for x in found}) == 1 else []
+
+def _has_checks(block: Block) -> bool:
+    return any(type(op) is cf.AssertOp for op in block.ops)
 
 
 def collapse(sizes: Sizes, groups: Sequence[Sequence[int]]) -> Sizes:
