@@ -4,14 +4,17 @@ An x86 family runs with its own vector width, tiles and handling of signs, but w
 dot product in the place of its instruction. A family that this machine has runs as it is.
 """
 
+import resource
 from dataclasses import replace
 from itertools import cycle, product
+from pathlib import Path
 
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from support.comparisons import assert_same_bits
 from support.compiled import SIGNEDNESS, Lstm, exact_product, extreme_matrix, matmuls
+from support.isolated import linux_only, run_isolated
 from xdsl.dialects.builtin import i32
 
 import narrowcast
@@ -83,6 +86,19 @@ def test_the_largest_sums_are_exact_in_every_mix_of_neighbouring_rows(compile):
         inputs += [a, b] if peak == 128 else [a]
         expected.append(exact_product(a, b))
     assert_same_bits(compile(matmuls(cases))(*inputs), expected)
+
+
+def multiply_long_rows():
+    program = narrowcast.compile(matmuls([(np.int8, np.int8, (None, None, 8))]), threads=1)
+    a, b = np.ones((5, 1 << 20), np.int8), np.ones((1 << 20, 8), np.int8)
+    mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (mapped + 5 * (a.nbytes + b.nbytes),) * 2)
+    assert_same_bits(program(a, b), [np.full((5, 8), 1 << 20, np.int32)])
+
+
+@linux_only
+def test_a_few_long_rows_need_memory_in_proportion():
+    run_isolated(multiply_long_rows)
 
 
 def test_static_products_are_exact(compile):

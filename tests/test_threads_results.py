@@ -86,6 +86,32 @@ def test_any_number_of_threads_gives_the_same_bits(name, tmp_path, monkeypatch):
         assert jobs_taken(threads) == beyond
 
 
+def test_products_in_three_nested_loops_are_shared(monkeypatch):
+    monkeypatch.setattr(thresholds, "NEST_SHARE", thresholds.MICROSECOND)
+    rows, weights, body = "tensor<?x64xf32>", "tensor<64x64xf32>", ""
+    for n in 3, 2, 1:
+        body = f"""
+        %loop{n} = scf.for %i{n} = %zero to %trips step %one iter_args(%old{n} = %new{n - 1})
+            -> {rows} {{
+          %new{n} = linalg.matmul ins(%old{n}, %w : {rows}, {weights}) outs(%new0 : {rows})
+              -> {rows}
+          {body}
+          scf.yield {f"%loop{n + 1}" if body else f"%new{n}"} : {rows}
+        }}"""
+    program = compile_text(
+        f"""func.func @main(%new0: {rows}, %trips: index) -> {rows} {{
+          %zero = arith.constant 0 : index
+          %one = arith.constant 1 : index
+          %w = arith.constant dense<0.015625> : {weights}
+          {body}
+          return %loop1 : {rows}
+        }}""",
+        threads=2,
+    )
+    ones = np.ones((301, 64), np.float32)
+    assert_shared_and_same(program, [ones, 2], [ones * (1 + 2 + 4 + 8)])  # Each product adds 1.
+
+
 PART = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, *[ctypes.c_int64] * 3)
 RUN = ctypes.CFUNCTYPE(ctypes.c_void_p, PART, ctypes.c_void_p, *[ctypes.c_int64] * 6)
 

@@ -20,7 +20,8 @@ QUAD, MERGED = 4, 3
 _RADIX = 255
 
 # What the magnitudes of one column's weights may add up to. A sum of their products with bytes is
-# then at most 0.45 of the radix cubed, and a merged one fits in 32 bits.
+# then at most 0.45 of the radix cubed, and a merged one fits in 32 bits. The floats that separate
+# the sums add an error of under 0.03, and the two together must stay below a half.
 _MOST_WEIGHT = 7 << 13
 _LONG_BLOCKS = 1024, 512
 

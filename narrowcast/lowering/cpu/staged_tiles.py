@@ -20,12 +20,22 @@ from narrowcast.dialects.builder import Builder, Expr, with_lanes
 from narrowcast.lowering.cpu.merged_rows import MERGED, QUAD, block_terms, merge, separate
 from narrowcast.lowering.cpu.targets import Target
 from narrowcast.lowering.cpu.tiles import Point, Strip, Tiles
-from narrowcast.lowering.indices import Index, IndexLike, dot, row_major_strides, volume
+from narrowcast.lowering.indices import (
+    Index,
+    IndexLike,
+    constant_of,
+    dot,
+    row_major_strides,
+    volume,
+)
 from narrowcast.lowering.nests import ValueMap, loops, nest, offset_of, read, reduction
 from narrowcast.lowering.vectors import CACHE_LINE_BYTES, first_lane, reinterpret, shuffle
 
 # With fewer terms, separating the sums takes longer than merging the rows has saved.
 _MERGE_FROM_TERMS = 72
+
+# Room for a whole band spares small products the sizing of a buffer, but long rows would waste it.
+_WHOLE_BAND_TERMS = 4096
 
 _UNROLL = 2
 _VECTORS_SEPARATED_AT_ONCE = 4
@@ -43,6 +53,7 @@ class StagedTiles(Tiles):
         consumer: machine.NestOp,
         strip: int,
         target: Target,
+        rows: Expr,
         band_rows: int,
         heights: Collection[int],
     ) -> None:
@@ -54,13 +65,20 @@ class StagedTiles(Tiles):
         self._has_singles = not merges or any(height % QUAD for height in heights)
         if self._quads:
             self._block = block_terms(self._known_weights())
-            self._merged = self._allocate([band_rows // QUAD * MERGED, self.terms], i16)
+            self._merged = self._allocate([self._room(rows, band_rows), MERGED, self.terms], i16)
             self._halves = self._allocate([self._quads[-1] * MERGED, self.columns, 2], i32)
         if self._has_singles:
             singles = QUAD - 1 if merges else band_rows
             self._magnitudes = self._allocate([singles, self.terms], i8)
             self._masks = self._allocate([singles, self.terms], i8)
             self._excesses = self._allocate([singles], i32)
+
+    def _room(self, rows: Expr, band_rows: int) -> IndexLike:
+        """For how many quads."""
+        is_short = self.terms.constant is not None and self.terms.constant <= _WHOLE_BAND_TERMS
+        if is_short or constant_of(rows.value) is not None:
+            return band_rows // QUAD
+        return rows.min(band_rows) // QUAD
 
     def _known_weights(self) -> Array | None:
         data, terms = self.op.panels.owner, self.terms.constant

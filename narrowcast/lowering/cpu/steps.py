@@ -39,21 +39,22 @@ class Steps:
             for loop in [x for x in ancestors(nest) if isinstance(x, scf.ForOp)][1:]:
                 self._deeper.setdefault(loop, []).append(nest)
 
-    def sharing(self, nest: machine.NestOp, estimates: Work | None = None) -> Sharing:
+    def sharing(self, nest: machine.NestOp) -> Sharing:
+        own, loop = self._by_itself(nest), nest.parent_op()
+        if loop is None or loop not in self._deeper:
+            return own
+        sums = volume(nest.sizes) * sum(len(op.sums) for op in contractions_in(nest))
+        crossing = self._runs_alone(loop) * sums * thresholds.SUM_CROSSING
+        step = self._deeper[loop][0]
+        columns = step.sizes[step.point.index(contractions_in(step)[0].column)]
+        return Sharing(own.work - crossing, own.least, constant_of(columns))
+
+    def _by_itself(self, nest: machine.NestOp, estimates: Work | None = None) -> Sharing:
         """`estimates` says where it is computed, if that is to be outside several loops."""
         loop = nest.parent_op() if contractions_in(nest) else None
         if isinstance(loop, scf.ForOp) and loop not in self._deeper:
             return Sharing(self._of_step(nest, loop, estimates), thresholds.STEP_SHARE)
-        estimates = estimates or Work(nest, self._target)
-        work = estimates.of(nest)
-        if loop is None or loop not in self._deeper:
-            return Sharing(work, thresholds.NEST_SHARE)
-        points = volume(map(estimates.known, nest.sizes))
-        sums = points * sum(len(op.sums) for op in contractions_in(nest))
-        work -= self._runs_alone(loop) * sums * thresholds.SUM_CROSSING
-        step = self._deeper[loop][0]
-        columns = step.sizes[step.point.index(contractions_in(step)[0].column)]
-        return Sharing(work, thresholds.NEST_SHARE, constant_of(columns))
+        return Sharing((estimates or Work(nest, self._target)).of(nest), thresholds.NEST_SHARE)
 
     def _of_step(self, nest: machine.NestOp, loop: scf.ForOp, estimates: Work | None) -> Index:
         """No more than lets each thread have the usual share of all the steps together."""
@@ -78,5 +79,5 @@ class Steps:
 
     def most_threads(self, nests: list[machine.NestOp], estimates: Work) -> Expr:
         """How many the largest of some nests could use."""
-        plans = [self.sharing(nest, estimates) for nest in nests]
+        plans = [self._by_itself(nest, estimates) for nest in nests]
         return reduce(Expr.max, [x.work.emit(estimates.builder).max(0) // x.least for x in plans])

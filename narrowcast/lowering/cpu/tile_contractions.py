@@ -20,7 +20,7 @@ from narrowcast.lowering.cpu.share_work import move_here, share
 from narrowcast.lowering.cpu.staged_tiles import StagedTiles
 from narrowcast.lowering.cpu.steps import Sharing, Steps
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
-from narrowcast.lowering.cpu.tiles import Point, Strip, is_staged, panel_bytes, tile_shape
+from narrowcast.lowering.cpu.tiles import OnPanel, Point, Strip, is_staged, panel_bytes, tile_shape
 from narrowcast.lowering.cpu.work import contractions_in, is_too_small
 from narrowcast.lowering.independence import has_checks
 from narrowcast.lowering.indices import Index, ceil_divide, constant_of, emit_all, volume
@@ -117,7 +117,9 @@ class _Tiling:
             if op not in staged
         ]
         self.staged = [
-            StagedTiles(self.builder, op, consumer, self.strip, target, band_rows, self.heights)
+            StagedTiles(
+                self.builder, op, consumer, self.strip, target, self.rows, band_rows, self.heights
+            )
             for op in staged
         ]
         self.kernels = [*self.direct, *self.staged]
@@ -235,14 +237,16 @@ class _Tiling:
         if self.panels.constant is None or self.panels.constant % self.strip:
             panels = (self.panels.emit(builder) - first_panel).min(self.strip)
 
-        def across(walk: Callable[..., object], body: Callable[[Expr, Expr], None]) -> None:
-            def at(place: Expr) -> None:
-                body(first_panel + place, place)
+        def by_place(body: OnPanel) -> Callable[[Expr], None]:
+            return lambda place: body(first_panel + place, place)
 
-            walk(at)
+        def forward(body: OnPanel) -> None:
+            builder.loop(0, panels, 1, by_place(body))
 
-        walks = partial(builder.loop, 0, panels, 1), partial(self._walk, panels)
-        strip = Strip(*(partial(across, walk) for walk in walks))
+        def in_turns(body: OnPanel) -> None:
+            self._walk(panels, by_place(body))
+
+        strip = Strip(forward, in_turns)
         for kernel in self.staged:
             kernel.compute(values, top - band_top, rows, strip)
         if self.direct and self.heights:

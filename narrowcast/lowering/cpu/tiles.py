@@ -21,14 +21,14 @@ _PREFETCH_FROM_BYTES = 512 << 10
 
 Point = dict[SSAValue, IndexLike]
 
-_OnPanel = Callable[[Expr, Expr], None]
+OnPanel = Callable[[Expr, Expr], None]
 
 
 class Strip(NamedTuple):
     """Two ways to call a body with each panel of a strip, and its place there."""
 
-    forward: Callable[[_OnPanel], None]
-    in_turns: Callable[[_OnPanel], None]
+    forward: Callable[[OnPanel], None]
+    in_turns: Callable[[OnPanel], None]
     """Backward on every other trip of the loop around the contraction."""
 
 

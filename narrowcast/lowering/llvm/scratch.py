@@ -117,8 +117,7 @@ class Scratch:
         store_atomic(builder, SIZE(0), _word(builder, self.table, _BUSY), "release")
 
     def _private(self, name: str, result: Any, *parameters: Any) -> ir.IRBuilder:
-        builder = define_private(self.builder.module, name, result, *parameters)
-        return builder
+        return define_private(self.builder.module, name, result, *parameters)
 
     def _try_table(self, builder: ir.IRBuilder, number: Any) -> tuple[Any, Any]:
         """A table of the pool, and whether it was free and is now ours."""
