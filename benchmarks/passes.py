@@ -99,7 +99,7 @@ def routes(shapes: Sequence[str]) -> list[Route]:
         to_linalg._replace(is_aside=True),
         *(forget, *_passes("infer-types"), forget, *_passes("amp-infer-unknown")),
         *_passes("raise-cells,quant-convert,expand-layers,amp-convert,scalar-to-rank1"),
-        *_passes('introduce-jitter{names="*0*"}'),
+        *_passes('introduce-jitter{names="*0"}'),
     ]
     linalg, walk = [parse, to_linalg], _in_place("walk", all_ops)
     cpu, gpu = LowerToCpuPass(parallel=True), LowerToGpuPass()
