@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import product
 
 import ml_dtypes
 import numpy as np
@@ -110,6 +111,30 @@ def test_f32_functions_are_good_to_a_few_last_places(cpu):
             assert ulps(found, function(wide)) <= allowed, name
         np.testing.assert_allclose(quick, np.tanh(wide), rtol=1.5e-5, atol=1e-44)
         assert set(quick[np.abs(wide) > 6]) == {-1, 1}
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("kind", ["maximumf", "minimumf"])
+def test_an_extreme_keeps_any_nan_and_the_sign_of_zero(kind, cpu):
+    module = parse(f"""
+      func.func @main(%x: tensor<?x?xf32>, %start: tensor<?xf32>) -> tensor<?xf32> {{
+        %y = linalg.reduce {{ arith.{kind} }} ins(%x : tensor<?x?xf32>)
+            outs(%start : tensor<?xf32>) dimensions = [1]
+        return %y : tensor<?xf32>
+      }}""")
+    program, rng = narrowcast.compile(module, cpu=cpu), np.random.default_rng(0)
+    ends = np.uint32([0, 1, 0x3F800000, 0x7F7FFFFF, 0x7F800000, 0x7F800001, 0x7FFFFFFF])
+    numbers = np.concatenate([ends, ends | 1 << 31]).view(np.float32)
+    pairs = np.array([*product(numbers, repeat=2)])
+    for length in 1, 2, 9, 77:
+        # Each row has one number once, perhaps as its start, and another everywhere else.
+        x = np.repeat(pairs[:, :1], length + 1, axis=1)
+        x[np.arange(len(x)), rng.integers(0, length + 1, len(x))] = pairs[:, 1]
+        (found,) = program(x[:, 1:].copy(), x[:, 0].copy())
+        for pair, extreme in zip(pairs.tolist(), found.tolist()):
+            pick = max if kind == "maximumf" else min
+            expected = pick(pair, key=lambda n: (n, math.copysign(1, n)))
+            assert repr(extreme) == repr(math.nan if np.isnan(pair).any() else expected)
 
 
 def total(name):

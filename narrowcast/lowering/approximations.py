@@ -15,8 +15,8 @@ from narrowcast.dialects.builder import Expr
 # The first part has few enough digits for its multiples to be exact.
 _LOG_2 = 0.693359375, constants.log(2) - 0.693359375
 _MANTISSA_BITS = 23
-# Adding this leaves the nearest integer in a float's last bits.
-_ROUNDER = 1.5 * 2**_MANTISSA_BITS
+# Adding this leaves the nearest integer in a float's last bits, with the biases of two exponents.
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS + 2 * 127
 
 
 def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
@@ -75,22 +75,18 @@ def erf(x: Expr) -> Expr:
     return clamp(_ERF(x), 1.0)
 
 
-def _power_of_two(exponent: Expr) -> Expr:
-    return ((exponent + 127) << _MANTISSA_BITS).convert(arith.BitcastOp, f32)
-
-
 def exp(x: Expr) -> Expr:
     x = clamp(x, 105.0)  # Beyond this the result is 0 or inf.
     shifted = x * (1 / constants.log(2)) + _ROUNDER
     twos = shifted - _ROUNDER
     rest = x - twos * _LOG_2[0] - twos * _LOG_2[1]
     series = (1.0, 1.0, 0.4999999345, 0.1666652064, 0.04166838789, 0.008368715277, 0.001381460213)
-    exponent = shifted.convert(arith.BitcastOp, i32) - x.like(_ROUNDER).convert(
-        arith.BitcastOp, i32
-    )
-    # Two factors, as one could not reach the subnormals.
-    half = exponent >> 1
-    return polynomial(rest, series) * _power_of_two(half) * _power_of_two(exponent - half)
+    # Two powers of two, as one could not reach the subnormals.
+    exponents = shifted.convert(arith.BitcastOp, i32)
+    first = (exponents >> 1) << _MANTISSA_BITS
+    second = (exponents << _MANTISSA_BITS) - first
+    powers = [bits.convert(arith.BitcastOp, f32) for bits in (first, second)]
+    return polynomial(rest, series) * powers[0] * powers[1]
 
 
 def log(x: Expr) -> Expr:

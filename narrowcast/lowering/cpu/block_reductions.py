@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from narrowcast.dialects import machine
 from narrowcast.dialects.builder import Builder, Expr
 from narrowcast.lowering.factors import column_axis
-from narrowcast.lowering.indices import Index, constant_of
+from narrowcast.lowering.indices import Index
 from narrowcast.lowering.nests import (
     captures,
     copy_ops,
@@ -29,8 +29,8 @@ from narrowcast.lowering.simplify import simplify
 # The CPU's prefetcher follows this many rows at once.
 _BLOCK_ROWS = 8
 
-# A smaller matrix stays cached however it is walked.
-_MIN_ROWS, _MIN_COLUMNS = 64, 256
+# A smaller matrix stays cached however it is walked, and a narrower one is walked only once.
+_MIN_ROWS, _MIN_COLUMNS, _MIN_ELEMENTS = 64, 33, 1 << 14
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,9 @@ class BlockReductionsPass(ModulePass):
 def _goes_down_columns(consumer: machine.NestOp, op: machine.ReduceOp) -> bool:
     if (axis := column_axis(consumer)) is None or not consumer.results:
         return False
-    for size, least in (op.sizes[0], _MIN_ROWS), (consumer.sizes[axis], _MIN_COLUMNS):
-        if (static := constant_of(size)) is not None and static < least:
+    rows, columns = Index.of(op.sizes[0]), Index.of(consumer.sizes[axis])
+    for size, least in (rows, _MIN_ROWS), (columns, _MIN_COLUMNS), (rows * columns, _MIN_ELEMENTS):
+        if size.constant is not None and size.constant < least:
             return False
     return any(
         Index.of(x.indices[-1]).slope(consumer.point[axis]) == 1

@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.builder import INDEX, Builder, Expr
+from narrowcast.lowering.cpu.extremes import compare_as_integers
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
 from narrowcast.lowering.cpu.transposes import lower_transposition
 from narrowcast.lowering.cpu.widen import Widener, can_widen, fold_lanes
@@ -165,6 +166,8 @@ def _lower_reduction(op: machine.ReduceOp, target: Target) -> None:
     size = builder.expr(op.sizes[-1])
     if is_long_sum(op):
         split_sum(op, target.lanes(f32))
+        return
+    if not target.has_min_max and compare_as_integers(op):
         return
     lanes, wide = _lanes(op, target)
     static = constant_of(size.value)

@@ -13,6 +13,14 @@ func.func @columns(%x: tensor<100x512xf32>, %start: tensor<512xf32>) -> tensor<5
 // CHECK:           %[[SO_FAR:.*]] = machine.read %[[PARTIAL]]
 // CHECK:           machine.reduce[%[[COUNT]]] from %[[SO_FAR]]
 
+func.func @tall(%x: tensor<3000x40xf32>, %start: tensor<40xf32>) -> tensor<40xf32> {
+  %sums = linalg.reduce { arith.addf } ins(%x : tensor<3000x40xf32>) outs(%start : tensor<40xf32>) dimensions = [0]
+  return %sums : tensor<40xf32>
+}
+
+// CHECK-LABEL: @tall
+// CHECK:       scf.for
+
 // Rows are read in order as it is, and few columns stay cached.
 func.func @others(%x: tensor<512x512xf32>, %start: tensor<512xf32>, %y: tensor<512x9xf32>, %few: tensor<9xf32>) -> (tensor<512xf32>, tensor<9xf32>) {
   %a = linalg.reduce { arith.addf } ins(%x : tensor<512x512xf32>) outs(%start : tensor<512xf32>) dimensions = [1]

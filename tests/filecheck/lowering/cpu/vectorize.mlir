@@ -68,6 +68,20 @@ func.func @sum(%x: tensor<1024xf32>, %start: tensor<f32>) -> tensor<f32> {
 // CHECK:       vector.shuffle
 // CHECK:       vector.extract
 
+func.func @maximum(%x: tensor<1024xf32>, %start: tensor<f32>) -> tensor<f32> {
+  %y = linalg.reduce { arith.maximumf } ins(%x : tensor<1024xf32>) outs(%start : tensor<f32>) dimensions = [0]
+  return %y : tensor<f32>
+}
+
+// x86 has no instruction for this, so it compares the bits as integers.
+// CHECK-LABEL: func.func @maximum
+// CHECK:       scf.for {{.*}} -> (vector<{{\d+}}xi32>)
+// CHECK:         arith.maxsi
+// CHECK-NOT:   arith.maximumf
+// NEON-LABEL:  func.func @maximum
+// NEON:        scf.for {{.*}} -> (vector<16xf32>)
+// NEON:          arith.maximumf
+
 func.func @in_order(%x: tensor<1024xf32>, %start: tensor<f32>) -> tensor<f32> {
   %y = linalg.reduce ins(%x : tensor<1024xf32>) outs(%start : tensor<f32>) dimensions = [0]
     (%term: f32, %total: f32) {
