@@ -16,11 +16,18 @@ import pytest
 from support.c_programs import c_program, output_of, tool
 from support.comparisons import assert_same_bits
 from support.isolated import run_isolated
-from support.threads import assert_shared_and_same, needs_threads, until, workers
+from support.threads import (
+    assert_shared_and_same,
+    needs_threads,
+    share_small_work,
+    until,
+    with_worker,
+    workers,
+)
 
 import narrowcast
 from narrowcast.lowering.cpu import thresholds
-from narrowcast.runtime.threads import cores
+from narrowcast.runtime.threads import cores, jobs_taken
 from narrowcast.tools.cli import main
 
 pytestmark = needs_threads
@@ -38,7 +45,8 @@ def tanh(threads):
 
 
 def start_and_sleep():
-    thresholds.NEST_SHARE = thresholds.WAKE_WORK = 10**6  # One large call then wakes them all.
+    share_small_work(pytest.MonkeyPatch())
+    thresholds.WAKE_WORK = 10**6  # One large call then wakes them all.
     program = narrowcast.compile(TANH, threads=7)
     for _ in range(2000):
         program(LARGE[:1000])
@@ -62,6 +70,29 @@ def start_and_sleep():
 
 def test_workers_start_for_large_work_only_and_sleep_when_idle():
     run_isolated(start_and_sleep)
+
+
+def share_by_distance(near_look, retry_work, is_shared):
+    thresholds.NEAR_LOOK, thresholds.RETRY_WORK = near_look, retry_work
+    program, check = tanh(2)
+    for _ in range(thresholds.SLOW_LOOKS):
+        check()  # Large work is shared at any distance, and measures it.
+    middling, before = LARGE[:50_000], jobs_taken(1)
+    if is_shared:
+        with_worker(1, partial(program, middling), times=3 * thresholds.SLOW_LOOKS)
+    else:
+        for _ in range(2000):
+            program(middling)
+        assert jobs_taken(1) == before
+
+
+@pytest.mark.parametrize(
+    ("near_look", "retry_work", "is_shared"),
+    [(2**62, 2**62, True), (-1, 2**62, False), (-1, 10**9, True)],
+    ids=["near", "far", "far but tried again"],
+)
+def test_middling_work_is_shared_only_with_near_cores(near_look, retry_work, is_shared):
+    run_isolated(share_by_distance, near_look, retry_work, is_shared)
 
 
 def count_default_workers(quota_file):
@@ -160,8 +191,8 @@ def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("threads")
     with pytest.MonkeyPatch.context() as patch:
         # One call is then enough to start seven threads, on any CPU and however long the pauses.
-        for name in "NEST_SHARE", "WAKE_WORK":
-            patch.setattr(thresholds, name, 10**6)
+        share_small_work(patch)
+        patch.setattr(thresholds, "WAKE_WORK", 10**6)
         assert main(["build", str(TANH), "-o", str(folder / "libtanh.so"), "--threads", "3"]) == 0
     return c_program(folder, DATA / "threads.c", "-ldl", "-pthread", "-rdynamic")
 

@@ -12,7 +12,13 @@ from support.compiled import compile_text
 from support.isolated import run_isolated
 from support.linalg_programs import random_program
 from support.onnx_models import Graph, normal, recurrent_graph, recurrent_weights
-from support.threads import assert_shared_and_same, needs_threads, with_worker, workers
+from support.threads import (
+    assert_shared_and_same,
+    needs_threads,
+    share_small_work,
+    with_worker,
+    workers,
+)
 
 import narrowcast
 from narrowcast.lowering.cpu import share_work, thresholds
@@ -67,10 +73,7 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_any_number_of_threads_gives_the_same_bits(name, tmp_path, monkeypatch):
-    for share in "STEP_SHARE", "NEST_SHARE":  # So that small cases do, however these are tuned.
-        monkeypatch.setattr(thresholds, share, thresholds.MICROSECOND)
-    for crossing in "SUM_CROSSING", "STATE_CROSSING":
-        monkeypatch.setattr(thresholds, crossing, 0)
+    share_small_work(monkeypatch)
     graph, calls = CASES[name]()
     module = narrowcast.load(graph.save(tmp_path))
     precision = "int8" if name.startswith("int8") else "f32"
@@ -87,7 +90,7 @@ def test_any_number_of_threads_gives_the_same_bits(name, tmp_path, monkeypatch):
 
 
 def test_products_in_three_nested_loops_are_shared(monkeypatch):
-    monkeypatch.setattr(thresholds, "NEST_SHARE", thresholds.MICROSECOND)
+    share_small_work(monkeypatch)
     rows, weights, body = "tensor<?x64xf32>", "tensor<64x64xf32>", ""
     for n in 3, 2, 1:
         body = f"""
@@ -113,7 +116,7 @@ def test_products_in_three_nested_loops_are_shared(monkeypatch):
 
 
 PART = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, *[ctypes.c_int64] * 3)
-RUN = ctypes.CFUNCTYPE(ctypes.c_void_p, PART, ctypes.c_void_p, *[ctypes.c_int64] * 6)
+RUN = ctypes.CFUNCTYPE(ctypes.c_void_p, PART, ctypes.c_void_p, *[ctypes.c_int64] * 7)
 
 
 @pytest.fixture
@@ -130,7 +133,7 @@ def backward(monkeypatch):
     monkeypatch.setattr(
         "narrowcast.runtime.threads.pool_address", lambda _: ctypes.cast(run, ctypes.c_void_p).value
     )
-    monkeypatch.setattr(thresholds, "NEST_SHARE", 1)
+    share_small_work(monkeypatch, 1)
     return counts
 
 
@@ -170,9 +173,9 @@ def test_only_independent_trips_are_shared(backward, source, target, are_indepen
 
 
 def cut_everything(seeds):
-    thresholds.STEP_SHARE = thresholds.NEST_SHARE = thresholds.WAKE_WORK = 1
+    share_small_work(pytest.MonkeyPatch(), 1)
+    thresholds.WAKE_WORK = 1
     thresholds.LONG_SHARE = thresholds.NANOSECOND
-    thresholds.SUM_CROSSING = thresholds.STATE_CROSSING = 0
     share_work._VECTOR_GRAIN = 3
     for seed in seeds:
         module, arguments = random_program(seed, ["f32", "i32", "f64"][seed % 3])

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from support.comparisons import assert_same_bits
 
+from narrowcast.lowering.cpu import thresholds
 from narrowcast.runtime.threads import jobs_taken
 from narrowcast.runtime.threads.systems import system_for
 from narrowcast.runtime.threads.workers import THREAD_NAME
@@ -13,6 +14,12 @@ from narrowcast.runtime.threads.workers import THREAD_NAME
 needs_threads = pytest.mark.skipif(system_for(None) is None, reason="no threads on this system")
 
 _PATIENCE_SECONDS = 60
+
+
+def share_small_work(monkeypatch, least=thresholds.MICROSECOND):
+    """However the thresholds are tuned, and wherever the cores are."""
+    for distance in "NEAR", "FAR":
+        monkeypatch.setattr(thresholds, distance, thresholds.Distance(least, least))
 
 
 def until(condition):

@@ -190,8 +190,9 @@ class ParallelOp(IRDLOperation):
 
     The body takes a range's start and end, and the buffers that it allocates are its own. If checks
     fail, the message is that of the first range. `work` is an estimate for the whole, and `share`
-    the least of it that repays a thread. `inner` is how many threads the parallel ops in the body
-    could use; they get none while this one has some.
+    the least of it that repays a thread. `far` limits the threads if their cores are far apart.
+    `inner` is how many the parallel ops in the body could use; they get none while this one has
+    some.
 
     - (C1) The body takes two indices and yields nothing.
     - (C2) `share` is positive.
@@ -200,24 +201,26 @@ class ParallelOp(IRDLOperation):
     name = "machine.parallel"
     count = operand_def(IndexType)
     work = operand_def(IndexType)
+    far = operand_def(IndexType)
     inner = opt_operand_def(IndexType)
     share = prop_def(IntegerAttr[I64])
     body = region_def("single_block")
     assembly_format = (
-        "`[` $count `]` `work` $work `share` $share (`inner` $inner^)? $body attr-dict"
+        "`[` $count `]` `work` $work `share` $share `far` $far (`inner` $inner^)? $body attr-dict"
     )
 
     def __init__(
         self,
         count: SSAValue,
         work: SSAValue,
+        far: SSAValue,
         inner: SSAValue | None = None,
         *,
         share: int,
         body: Region,
     ) -> None:
         properties = {"share": IntegerAttr(share, i64)}
-        super().__init__(operands=[count, work, inner], properties=properties, regions=[body])
+        super().__init__(operands=[count, work, far, inner], properties=properties, regions=[body])
 
     def verify_(self) -> None:
         end = self.body.block.last_op

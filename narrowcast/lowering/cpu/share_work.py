@@ -16,7 +16,7 @@ from narrowcast.dialects import machine
 from narrowcast.dialects.builder import INDEX, Builder, Expr
 from narrowcast.dialects.owners import ancestors, loop_around
 from narrowcast.lowering.cpu import thresholds
-from narrowcast.lowering.cpu.steps import Steps
+from narrowcast.lowering.cpu.steps import Sharing, Steps
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
 from narrowcast.lowering.cpu.vectorize import vector_axis
 from narrowcast.lowering.cpu.work import Work, contractions_in, is_too_small
@@ -62,15 +62,16 @@ class ShareWorkPass(ModulePass):
 def share(
     builder: Builder,
     count: IndexLike,
-    work: Index,
-    least: int,
+    near: Sharing,
+    far: Sharing,
     body: Callable[[Expr, Expr], None],
     inner_threads: Expr | None = None,
 ) -> None:
     """A `machine.parallel` around `body(first, last)`."""
-    operands = emit_all(builder, [count, work, *([inner_threads] if inner_threads else [])])
+    inner = [inner_threads] if inner_threads else []
+    operands = emit_all(builder, [count, near.work, far.threads(builder), *inner])
     region = builder.region([INDEX, INDEX], body, machine.YieldOp)
-    builder.insert(machine.ParallelOp(*operands, share=least, body=region))
+    builder.insert(machine.ParallelOp(*operands, share=near.least, body=region))
 
 
 def move_here(builder: Builder, op: Operation) -> None:
@@ -78,10 +79,14 @@ def move_here(builder: Builder, op: Operation) -> None:
     builder.point.block.add_op(op)
 
 
+def _plans(work: Index) -> tuple[Sharing, Sharing]:
+    return Sharing(work, thresholds.NEAR.share), Sharing(work, thresholds.FAR.share)
+
+
 def _share_nest(nest: machine.NestOp, target: Target, *, is_minor: bool) -> None:
     """A minor nest runs at every step beside a product, so even testing its size would show."""
-    work, least = Work(nest, target).of(nest), thresholds.NEST_SHARE
-    if is_too_small(Index.of(work.estimate) if is_minor else work, least):
+    near, far = _plans(work := Work(nest, target).of(nest))
+    if is_too_small(work, near.least) or (is_minor and work.estimate < 2 * far.least):
         return
     builder, lanes_axis = Builder.before(nest), vector_axis(nest)
     # Cutting the first axis that can be cut keeps checks in their order.
@@ -93,7 +98,7 @@ def _share_nest(nest: machine.NestOp, target: Target, *, is_minor: bool) -> None
         length = ceil_divide(builder, size, grain)
         if length.constant is None or length.constant > 1:
             grains[axis], units[axis] = grain, length
-            if (length.constant or 0) >= enough or _has_small_slices(nest, axis, work, least):
+            if (length.constant or 0) >= enough or _has_small_slices(nest, axis, work, far.least):
                 break
     if not units:
         return
@@ -116,7 +121,7 @@ def _share_nest(nest: machine.NestOp, target: Target, *, is_minor: bool) -> None
         move_here(builder, nest)
 
     builder.point = InsertPoint.after(nest)
-    share(builder, count, work, least, body)
+    share(builder, count, near, far, body)
 
 
 def _has_small_slices(nest: machine.NestOp, axis: int, work: Index, least: int) -> bool:
@@ -172,18 +177,18 @@ def _keeps_to_its_trip(op: machine.WriteOp, loop: scf.ForOp) -> bool:
 
 
 def _share_trips(loop: scf.ForOp, target: Target) -> None:
-    estimates, least = Work(loop, target), thresholds.NEST_SHARE
-    work = estimates.of(loop)
-    if is_too_small(work, least):
+    estimates = Work(loop, target)
+    near, far = _plans(estimates.of(loop))
+    if is_too_small(near.work, near.least):
         return
     builder = Builder(InsertPoint.after(loop), loop.location)
     depths = {x: sum(isinstance(y, scf.ForOp) for y in ancestors(x)) for x in nests_in(loop)}
     deepest = max(depths.values(), default=0)
     innermost = [nest for nest, depth in depths.items() if depth == deepest]
-    widest = Steps(loop, target).most_threads(innermost, estimates)
+    widest = Steps(loop, target, thresholds.FAR).most_threads(innermost, estimates)
 
     def body(first: Expr, last: Expr) -> None:
         loop.operands[0], loop.operands[1] = first.value, last.value
         move_here(builder, loop)
 
-    share(builder, loop.ub, work, least, body, widest)
+    share(builder, loop.ub, near, far, body, widest)

@@ -1,5 +1,7 @@
 """When threads pay. Times are in picoseconds, and affect only speed."""
 
+from typing import NamedTuple
+
 NANOSECOND = 1000
 MICROSECOND = 1000 * NANOSECOND
 
@@ -11,17 +13,30 @@ BYTE = 8
 MATH_INSTRUCTIONS = 12
 """The instructions of an elementary function."""
 
-# The least work for one thread.
-STEP_SHARE = 2 * MICROSECOND
-"""For a product in an innermost loop, whose weights stay with their cores from step to step."""
-NEST_SHARE = 24 * MICROSECOND
-"""For anything else, whose data has to move to the other core and back."""
 
-# What it takes to bring results to the caller's core, where cores are far apart.
-SUM_CROSSING = 3 * NANOSECOND
-"""Comes off a product's work for each sum, if the steps that read them run on one thread."""
-STATE_CROSSING = 5500
-"""A step with less work than this for each of its points is not shared."""
+class Distance(NamedTuple):
+    """What sharing costs among cores that are so far apart."""
+
+    share: int
+    """The least work for one thread, whose data has to move to the other core and back."""
+    step_share: int
+    """The same for a product in an innermost loop, whose weights stay with their cores."""
+    sum_crossing: int = 0
+    """Comes off a product's work for each sum, if the steps that read them run on one thread."""
+    state_crossing: int = 0
+    """A step with less work than this for each of its points is not shared."""
+
+
+FAR = Distance(24 * MICROSECOND, 2 * MICROSECOND, sum_crossing=3 * NANOSECOND, state_crossing=5500)
+NEAR = Distance(2 * MICROSECOND, 600 * NANOSECOND)
+"""For cores with a cache in common."""
+
+NEAR_LOOK = 90 * NANOSECOND
+"""Reading a word that a near core has written takes less than this, with the clock's own time."""
+SLOW_LOOKS = 8
+"""After this many slower ones in a row, the cores count as far apart."""
+RETRY_WORK = 20_000 * MICROSECOND
+"""They count as near again once this much work has been kept from them for that."""
 
 WAKE_WORK = 100 * MICROSECOND
 """A worker is started or woken for each so much work that has come without a break."""

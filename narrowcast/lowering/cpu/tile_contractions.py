@@ -14,6 +14,7 @@ from xdsl.passes import ModulePass
 from narrowcast.dialects import machine
 from narrowcast.dialects.arrays import to_dense
 from narrowcast.dialects.builder import INDEX, Builder, Expr
+from narrowcast.lowering.cpu import thresholds
 from narrowcast.lowering.cpu.merged_rows import QUAD
 from narrowcast.lowering.cpu.register_tiles import RegisterTiles, Upcoming
 from narrowcast.lowering.cpu.share_work import move_here, share
@@ -65,11 +66,11 @@ class TileContractionsPass(ModulePass):
         target = target_for(self.cpu)
         for function in functions(op):
             require_buffers(function)
-            steps = Steps(function, target)
+            steps = [Steps(function, target, x) for x in (thresholds.NEAR, thresholds.FAR)]
             consumers = [nest for nest in nests_in(function) if contractions_in(nest)]
-            plans = [steps.sharing(nest) if self.parallel else None for nest in consumers]
-            for consumer, sharing in zip(consumers, plans):
-                _Tiling(consumer, target, sharing).emit()
+            plans = [[x.sharing(nest) for x in steps if self.parallel] for nest in consumers]
+            for consumer, near_and_far in zip(consumers, plans):
+                _Tiling(consumer, target, *near_and_far).emit()
                 erase(consumer)
 
 
@@ -83,8 +84,14 @@ def _groups(first: Expr, last: Expr, size: Expr, body: Callable[[Expr, Expr, Exp
 
 
 class _Tiling:
-    def __init__(self, consumer: machine.NestOp, target: Target, sharing: Sharing | None) -> None:
-        contractions, self.sharing = contractions_in(consumer), sharing
+    def __init__(
+        self,
+        consumer: machine.NestOp,
+        target: Target,
+        near: Sharing | None = None,
+        far: Sharing | None = None,
+    ) -> None:
+        contractions, self.near, self.far = contractions_in(consumer), near, far
         self.consumer, self.builder = consumer, Builder.before(consumer)
         self.column, self.width = contractions[0].column, contractions[0].width.value.data
         self.sizes = dict(zip(consumer.point, consumer.sizes))
@@ -96,7 +103,7 @@ class _Tiling:
         self.columns = self.builder.expr(self.sizes[self.column])
         self.panels = ceil_divide(self.builder, self.columns, self.width)
         fitting = _STRIP_BYTES // max(1, sum(map(panel_bytes, contractions)))
-        self.period = sharing.period if sharing else None
+        self.period = near.period if near else None
         if self.period:  # At least two threads get columns of each period.
             fitting = min(fitting, self.period // (2 * self.width))
         self.strip = max(1, min(_STRIP_PANELS, fitting, self.panels.estimate))
@@ -142,14 +149,14 @@ class _Tiling:
         loops(self.builder, [count], step)
 
     def emit(self) -> None:
-        builder, sharing = self.builder, self.sharing
+        builder, near, far = self.builder, self.near, self.far
         strips = ceil_divide(builder, self.panels, self.strip)
         tiles = ceil_divide(builder, self.rows, self.height)
         count = volume([*(self.sizes[index] for index in self.outer_axes), tiles, strips])
-        if sharing is None or is_too_small(sharing.work, sharing.least) or count == 1:
+        if near is None or far is None or is_too_small(near.work, near.least) or count == 1:
             self._whole(strips.emit(builder))
         else:
-            share(builder, count, sharing.work, sharing.least, partial(self._part, tiles, strips))
+            share(builder, count, near, far, partial(self._part, tiles, strips))
 
     def _part(self, tiles: Index, strips: Index, first: Expr, last: Expr) -> None:
         """A range of the tiles, numbered in the order of `_whole`."""

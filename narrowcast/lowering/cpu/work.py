@@ -1,6 +1,6 @@
 """Estimates how long an op takes on one thread, in terms of sizes that are known before it."""
 
-from xdsl.dialects import scf
+from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import f32
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -30,7 +30,13 @@ def contractions_in(nest: machine.NestOp) -> list[machine.ContractOp]:
 
 def is_too_small(work: Index, share: int) -> bool:
     """Whether this is known not to repay a second thread."""
-    return work.constant is not None and work.constant < 2 * share
+    limits = {
+        size: limit
+        for size in work.variables
+        if isinstance(size.owner, arith.MinSIOp) and (limit := constant_of(size.owner.rhs))
+    }
+    most = work.substitute(limits).constant
+    return most is not None and most < 2 * share
 
 
 class Work:

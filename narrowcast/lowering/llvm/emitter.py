@@ -254,12 +254,16 @@ class Emitter:
     def _capture_room(self) -> CaptureRoom:
         return CaptureRoom(self.builder)
 
-    def _parallel(self, op: machine.ParallelOp, count: Any, work: Any, inner: Any = None) -> None:
+    def _parallel(
+        self, op: machine.ParallelOp, count: Any, work: Any, far: Any, inner: Any = None
+    ) -> None:
         builder, part = self.builder, _PartEmitter(self, op)
         self.scratch.also_release(part.scratch)
         part.captures.store(builder, room := self._capture_room.fit(part.captures))
         body, share = part.builder.function, op.share.value.data
-        message = run_parts(builder, body, room, count, work, share, inner or SIZE(0), self.seat)
+        message = run_parts(
+            builder, body, room, count, work, share, far, inner or SIZE(0), self.seat
+        )
         if part.can_fail:
             self._leave_unless(is_null(builder, message), message)
 

@@ -25,6 +25,8 @@ class Job(NamedTuple):
     work: Any
     threads: Any
     """The most that are of use: from 2 to the count."""
+    far_threads: Any
+    """No more than these are of use on cores that are far apart. It may be 0."""
     inner_threads: Any
     """The most that the jobs inside the body could use, if this one left the pool to them."""
     seat: Any
@@ -32,7 +34,7 @@ class Job(NamedTuple):
 
     @staticmethod
     def types() -> list[Any]:
-        return [PART.as_pointer(), POINTER, *[SIZE] * 5]
+        return [PART.as_pointer(), POINTER, *[SIZE] * 6]
 
 
 class Captures:
@@ -81,12 +83,13 @@ def run_parts(
     count: Any,
     work: Any,
     share: int,
+    far: Any,
     inner: Any,
     seat: Any,
 ) -> Any:
     """The message. Small work costs one comparison and a direct call."""
     threads = call(builder, "llvm.smin", SIZE, [count, builder.sdiv(work, SIZE(share))], SIZE)
-    job = Job(body, captures, count, work, threads, inner, seat)
+    job = Job(body, captures, count, work, threads, far, inner, seat)
     ends: list[tuple[Any, Any]] = []
     with builder.if_else(builder.icmp_signed(">", threads, SIZE(1))) as (shared, alone):
         with shared:

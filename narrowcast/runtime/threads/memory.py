@@ -38,6 +38,10 @@ class Shared(IntEnum):
     """The work that has come without a break since workers were last woken."""
     BREAK = 6
     """The time from which more work counts as coming after a break."""
+    SLOW_LOOKS = 7
+    """How many looks at a worker's seat in a row have taken long."""
+    FORGONE = 8
+    """The work that has stayed with its caller because of that."""
     AWAKE = BLOCK_WORDS
     NEXT_PIECE = 2 * BLOCK_WORDS
     SEATS = 3 * BLOCK_WORDS

@@ -16,6 +16,7 @@ from narrowcast.lowering.llvm.types import BOOL, NULL, POINTER, SIZE, call, not_
 from narrowcast.runtime import jit
 from narrowcast.runtime.threads import JOBS, MAX_THREADS, RUN
 from narrowcast.runtime.threads.cores import define_count_cores
+from narrowcast.runtime.threads.distance import measure_distance, useful_threads
 from narrowcast.runtime.threads.memory import (
     BLOCK_WORDS,
     POOL_WORDS,
@@ -85,23 +86,25 @@ class Pool:
             b.branch(alone)
         with b.if_then(b.not_(self.claim(b))):
             b.branch(alone)
+        useful = useful_threads(b, job)
         # One core may have become more, so it is worth counting them again.
         cores = call(b, "llvm.smax", SIZE, [b.shared.get(Shared.CORES), SIZE(2)], SIZE)
         with (
-            b.when(self._awake(b), "<", b.least(job.threads, allowed(cores))),
+            b.when(self._awake(b), "<", b.least(useful, allowed(cores))),
             b.when(earned := self._earn_workers(b, job.work), ">", 0),
         ):
             b.call(self._count_cores, [])
-            most = b.least(job.threads, allowed(b.shared.get(Shared.CORES)))
+            most = b.least(useful, allowed(b.shared.get(Shared.CORES)))
             b.call(self.workers.rouse, [b.least(most, b.add(self._awake(b), earned))])
         most = allowed(b.shared.get(Shared.CORES))
-        threads = b.least(job.threads, most, self._awake(b))
+        threads = b.least(useful, most, self._awake(b))
         inner_is_wider = b.test(b.least(job.inner_threads, most), ">=", b.shl(job.count, SIZE(1)))
         with b.if_then(b.or_(b.test(threads, "<", 2), inner_is_wider)):
             b.shared.set(Shared.BUSY, 0, "release")
             b.branch(alone)
         self._offer(b, job, threads)
         b.call(self.workers.perform, [SIZE(0)])
+        measure_distance(b, b.seat(b.sub(threads, SIZE(1))))
         message = self._collect(b, threads)
         b.shared.set(Shared.BUSY, 0, "release")
         b.ret(message)

@@ -71,12 +71,12 @@ func.func @branches(%c: i1, %x: f32) -> f32 {
 func.func @parallel(%n: index, %v: f32, %out: memref<?xf32>) {
   %little = arith.constant 1999 : index
   %enough = arith.constant 2000 : index
-  machine.parallel [%n] work %little share 1000 {
+  machine.parallel [%n] work %little share 1000 far %n {
   ^bb0(%first: index, %last: index):
     machine.write %v, %out[%last : index] : f32 -> memref<?xf32>
     machine.yield
   }
-  machine.parallel [%n] work %enough share 1000 {
+  machine.parallel [%n] work %enough share 1000 far %n {
   ^bb0(%first: index, %last: index):
     %twice = arith.addf %v, %v : f32
     machine.write %twice, %out[%first : index] : f32 -> memref<?xf32>

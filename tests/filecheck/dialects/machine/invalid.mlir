@@ -119,7 +119,7 @@ func.func @f(%a: i8) {
 
 func.func @f(%n: index) {
   // expected-error @below {{(C1) the body must take two indices}}
-  machine.parallel [%n] work %n share 1 {
+  machine.parallel [%n] work %n share 1 far %n {
   ^bb0(%first: index):
     machine.yield
   }
@@ -130,7 +130,7 @@ func.func @f(%n: index) {
 
 func.func @f(%n: index) {
   // expected-error @below {{(C1) the body must take two indices and yield nothing}}
-  machine.parallel [%n] work %n share 1 {
+  machine.parallel [%n] work %n share 1 far %n {
   ^bb0(%first: index, %last: index):
     machine.yield %n : index
   }
@@ -141,7 +141,7 @@ func.func @f(%n: index) {
 
 func.func @f(%n: index) {
   // expected-error @below {{(C2) the share must be positive}}
-  machine.parallel [%n] work %n share 0 {
+  machine.parallel [%n] work %n share 0 far %n {
   ^bb0(%first: index, %last: index):
     machine.yield
   }

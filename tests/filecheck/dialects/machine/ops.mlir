@@ -119,13 +119,13 @@ func.func @named(%sums: vector<16xi32>, %bytes: vector<64xi8>) {
 
 // CHECK-LABEL: func.func @parallel
 func.func @parallel(%n: index, %work: index) {
-  // CHECK-NEXT: machine.parallel[%n] work %work share 1000 inner %n {
+  // CHECK-NEXT: machine.parallel[%n] work %work share 1000 far %n inner %n {
   // CHECK-NEXT: (%first: index, %last: index):
-  // CHECK-NEXT:   machine.parallel[%last] work %work share 1 {
-  // GENERIC: "machine.parallel"(%n, %work, %n) <{share = 1000 : i64}>
-  machine.parallel [%n] work %work share 1000 inner %n {
+  // CHECK-NEXT:   machine.parallel[%last] work %work share 1 far %n {
+  // GENERIC: "machine.parallel"(%n, %work, %n, %n) <{share = 1000 : i64}>
+  machine.parallel [%n] work %work share 1000 far %n inner %n {
   ^bb0(%first: index, %last: index):
-    machine.parallel [%last] work %work share 1 {
+    machine.parallel [%last] work %work share 1 far %n {
     ^bb1(%from: index, %to: index):
       machine.yield
     }

@@ -9,6 +9,27 @@ func.func @small(%x: tensor<1000xf32>, %a: tensor<2x16xf32>, %b: tensor<16x32xf3
 // CHECK-LABEL: func.func @small
 // CHECK-NOT:   machine.parallel
 
+func.func @middling(%x: tensor<64000xf32>) -> tensor<64000xf32> {
+  %y = math.tanh %x : tensor<64000xf32>
+  return %y : tensor<64000xf32>
+}
+
+// It repays no thread on a distant core.
+// CHECK-LABEL: func.func @middling
+// CHECK:       %[[NONE:\w+]] = arith.constant 0 : index
+// CHECK:       machine.parallel{{.*}} far %[[NONE]] {
+
+func.func @bounded(%x: tensor<1000xf32>, %n: index) -> tensor<?xf32> {
+  %most = arith.constant 1000 : index
+  %size = arith.minsi %n, %most : index
+  %some = tensor.extract_slice %x[0] [%size] [1] : tensor<1000xf32> to tensor<?xf32>
+  %y = math.tanh %some : tensor<?xf32>
+  return %y : tensor<?xf32>
+}
+
+// CHECK-LABEL: func.func @bounded
+// CHECK-NOT:   machine.parallel
+
 func.func @long(%x: tensor<640001xf32>) -> tensor<640001xf32> {
   %y = math.tanh %x : tensor<640001xf32>
   return %y : tensor<640001xf32>
@@ -41,7 +62,7 @@ func.func @rows(%x: tensor<?x500xf32>, %start: tensor<?xf32>) -> tensor<?xf32> {
 // CHECK-LABEL: func.func @rows
 // CHECK:       %[[TERMS:\w+]] = arith.constant 500 : index
 // CHECK:       %[[WORK:\w+]] = arith.muli %[[ROWS:\w+]],
-// CHECK-NEXT:  machine.parallel[%[[ROWS]]] work %[[WORK]]
+// CHECK:       machine.parallel[%[[ROWS]]] work %[[WORK]]
 // CHECK:         machine.nest
 // CHECK:           machine.reduce[%[[TERMS]]]
 
@@ -87,7 +108,7 @@ func.func @independent(%x: tensor<100xf32>, %steps: index) -> tensor<2x100xf32> 
 
 // Each trip goes to a thread, with its own state.
 // CHECK-LABEL: func.func @independent
-// CHECK:       machine.parallel[%two] work %{{\w+}} share {{\d+}} inner
+// CHECK:       machine.parallel[%two] work %{{\w+}} share {{\d+}} far %{{\w+}} inner
 // CHECK-NEXT:  (%[[FROM:\w+]]: index, %[[TO:\w+]]: index):
 // CHECK:         machine.alloc
 // CHECK:         scf.for %d = %[[FROM]] to %[[TO]]
