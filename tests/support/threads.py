@@ -43,7 +43,12 @@ def with_worker(worker, call, times=2):
 
 
 def assert_shared_and_same(program, inputs, expected, worker=1):
-    with_worker(worker, lambda: assert_same_bits(program(*inputs), expected))
+    def burst():
+        """Comparing takes so long that a short call after it would wake no worker."""
+        for results in [program(*inputs) for _ in range(6)]:
+            assert_same_bits(results, expected)
+
+    with_worker(worker, burst)
 
 
 def workers():
