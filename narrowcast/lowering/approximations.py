@@ -80,13 +80,16 @@ def exp(x: Expr) -> Expr:
     shifted = x * (1 / constants.log(2)) + _ROUNDER
     twos = shifted - _ROUNDER
     rest = x - twos * _LOG_2[0] - twos * _LOG_2[1]
-    series = (1.0, 1.0, 0.4999999345, 0.1666652064, 0.04166838789, 0.008368715277, 0.001381460213)
+    # In pairs of terms, for a shorter chain of instructions that wait for each other.
+    square = rest * rest
+    high = square * 0.001381460213 + polynomial(rest, (0.04166838789, 0.008368715277))
+    series = square * high + polynomial(rest, (0.4999999345, 0.1666652064))
     # Two powers of two, as one could not reach the subnormals.
     exponents = shifted.convert(arith.BitcastOp, i32)
     first = (exponents >> 1) << _MANTISSA_BITS
     second = (exponents << _MANTISSA_BITS) - first
-    powers = [bits.convert(arith.BitcastOp, f32) for bits in (first, second)]
-    return polynomial(rest, series) * powers[0] * powers[1]
+    one, other = (bits.convert(arith.BitcastOp, f32) for bits in (first, second))
+    return ((square * series + rest) * one + one) * other
 
 
 def log(x: Expr) -> Expr:

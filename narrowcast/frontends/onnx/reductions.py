@@ -98,7 +98,8 @@ def _softmax(is_logarithm: bool) -> Converter:
         if is_logarithm:
             result = node.math("sub", shifted, _log_of_total(node, terms, shifted, axes))
         else:
-            result = node.math("div", terms, node.reduce("sum", terms, axes))
+            scale = node.math("reciprocal", node.reduce("sum", terms, axes))
+            result = node.math("mul", terms, scale)
         return [node.convert(result, data.element)]
 
     return Converter(convert, ["axis"], f"{REDUCE}, `scalar.elementwise`")
