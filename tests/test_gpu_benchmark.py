@@ -32,6 +32,7 @@ def without_a_gpu(benchmark, monkeypatch):
         "torch.cuda.get_device_name": lambda: "Mock GPU",
         "torch.cuda.synchronize": lambda: None,
         "torch.backends.cudnn.is_available": lambda: True,
+        "torch.backends.cudnn.version": lambda: 0,
     }.items():
         monkeypatch.setattr(target, stand_in)
     with mocked(MockGpu()):

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import mmap
 import os
 import sys
 import threading
@@ -144,6 +145,23 @@ def test_code_that_was_optimized_and_loaded_leaves_little_behind(allocated):
         load(code)
     assert allocated() - before < 640 * 3500
     assert first(X, 0, 0)[1] == 9
+
+
+def load_between_holes():
+    """Leave a few pages free, gigabytes away from all other free addresses."""
+    code, kept = narrowcast._object_code(parse(UPDATE), Options()), []
+    for holes in range(1, 6):
+        pages = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(2000)]
+        kept += [pages, mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, prot=0)]
+        for page in pages[-2::-2][:holes]:
+            page.close()
+        kept.append(program := load(code))
+        assert program(X, 0, 0)[1] == 9
+
+
+@linux_only
+def test_code_loads_into_a_fragmented_address_space():
+    run_isolated(load_between_holes)
 
 
 def test_an_lstms_scratch_memory_does_not_grow_with_its_steps(lstm, allocated):

@@ -8,7 +8,6 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from narrowcast.errors import Error
-from narrowcast.lowering.cpu.host import ARM, host_architecture
 
 _LIBRARIES_PER_JIT = 32
 _library_numbers = count()
@@ -25,8 +24,8 @@ def native_target() -> Any:
 def _jit(generation: int) -> Any:
     """A JIT keeps 10 kB of each library until it goes itself, which it does with the last one."""
     native_target()
-    # AArch64 code reaches only 4 GiB, and the default linker may map sections farther apart.
-    return llvm.create_lljit_compiler(use_jit_link=host_architecture() == ARM, suppress_errors=True)
+    # The default linker maps each section by itself, and aborts if two land gigabytes apart.
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
 def link(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> Any:
