@@ -33,6 +33,9 @@ from narrowcast.reference.tensor import element_at
 _MAX_GROWTH = 8
 _ALLOWANCE = 1 << 18
 
+PACKING_GROWTH = 16
+"""Leaves room for weights to be transformed and padded."""
+
 _LAYOUT_OPS = (
     *(tensor.CollapseShapeOp, tensor.ExpandShapeOp),
     *(tensor.ExtractSliceOp, tensor.InsertSliceOp, tensor.InsertOp),
@@ -41,31 +44,41 @@ _LAYOUT_OPS = (
 
 @dataclass(frozen=True)
 class FoldConstantsPass(ModulePass):
-    """Compute now the tensors that depend on constants alone, unless that inflates them."""
+    """Compute now the tensors that depend on constants alone, unless that inflates them.
+
+    However many folds lead to it, a large result has at most `growth` times the elements of all the
+    constants that its function began with.
+    """
 
     name = "fold-constants"
+    growth: int = 2
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            for inner in list(outer_ops(function)):
+            ops = list(outer_ops(function))
+            largest = _ALLOWANCE + self.growth * _elements(ops)
+            for inner in ops:
                 if isinstance(
                     inner, (machine.NestOp, machine.ReduceOp, machine.ReadOp, *_LAYOUT_OPS)
                 ):
-                    _fold(inner)
+                    _fold(inner, largest)
             simplify(function)
 
 
-def _fold(op: Operation) -> None:
+def _elements(ops: Sequence[Operation]) -> int:
+    """Of the constant tensors among some ops."""
+    constants = [op.result for op in ops if isinstance(op, arith.ConstantOp)]
+    return sum(math.prod(shape_of(value)) for value in constants if is_tensor(value))
+
+
+def _fold(op: Operation, largest: int) -> None:
     sources = [value.owner for value in captures(op)]
     known = [s for s in sources if isinstance(s, arith.ConstantOp | tensor.EmptyOp)]
     if not op.results or len(known) < len(sources) or any(source.operands for source in known):
         return
-    budget = _ALLOWANCE + _MAX_GROWTH * sum(
-        math.prod(shape_of(source.results[0]))
-        for source in known
-        if isinstance(source, arith.ConstantOp) and is_tensor(source.result)
-    )
-    if _work(op) > budget:
+    if _work(op) > _ALLOWANCE + _MAX_GROWTH * _elements(known):
+        return
+    if any(math.prod(shape_of(result)) > largest for result in op.results if is_tensor(result)):
         return
     interpreter = Interpreter(trusted=True)
     try:

@@ -18,7 +18,7 @@ from narrowcast.lowering.cpu.vectorize import VectorizePass
 from narrowcast.lowering.cpu.winograd import WinogradPass
 from narrowcast.lowering.expand_halves import ExpandHalvesPass
 from narrowcast.lowering.expand_math import ExpandMathPass
-from narrowcast.lowering.fold_constants import FoldConstantsPass
+from narrowcast.lowering.fold_constants import PACKING_GROWTH, FoldConstantsPass
 from narrowcast.lowering.fuse_nests import FuseNestsPass
 from narrowcast.lowering.join_loops import JoinLoopsPass
 from narrowcast.lowering.pipeline import fusion_steps
@@ -50,7 +50,7 @@ class LowerToCpuPass(ModulePass):
             WinogradPass(),
             FoldSymmetriesPass(),
             PackWeightsPass(self.cpu),
-            FoldConstantsPass(),
+            FoldConstantsPass(PACKING_GROWTH),
             FuseNestsPass(),
             BlockReductionsPass(),
             BufferizePass(),

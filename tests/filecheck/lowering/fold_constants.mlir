@@ -38,3 +38,17 @@ func.func @broadcast() -> tensor<1000x2xi32> {
 // CHECK-LABEL: func.func @broadcast
 // CHECK:       arith.constant dense<[1, 2]> : tensor<2xi32>
 // CHECK:       machine.nest
+
+func.func @doubling() -> tensor<1048576xi8> {
+  %k = arith.constant dense<1> : tensor<131072xi8>
+  %twice = tensor.concat dim(0) %k, %k : (tensor<131072xi8>, tensor<131072xi8>) -> tensor<262144xi8>
+  %four = tensor.concat dim(0) %twice, %twice : (tensor<262144xi8>, tensor<262144xi8>) -> tensor<524288xi8>
+  %eight = tensor.concat dim(0) %four, %four : (tensor<524288xi8>, tensor<524288xi8>) -> tensor<1048576xi8>
+  return %eight : tensor<1048576xi8>
+}
+
+// Each step is modest, but together they would fill the memory.
+// CHECK-LABEL: func.func @doubling
+// CHECK-NOT:   arith.constant {{.*}} : tensor<1048576xi8>
+// CHECK:       arith.constant {{.*}} : tensor<524288xi8>
+// CHECK-NOT:   arith.constant {{.*}} : tensor<1048576xi8>
