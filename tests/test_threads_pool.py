@@ -1,5 +1,6 @@
 """The life of the pool: when workers start and sleep, and what they survive."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from llvmlite import ir
 from support.c_programs import c_program, output_of, tool
 from support.comparisons import assert_same_bits
 from support.isolated import run_isolated
@@ -27,7 +29,13 @@ from support.threads import (
 
 import narrowcast
 from narrowcast.lowering.cpu import thresholds
+from narrowcast.lowering.llvm.types import SIZE
+from narrowcast.runtime import jit, linker
 from narrowcast.runtime.threads import cores, jobs_taken
+from narrowcast.runtime.threads.distance import measure_distance
+from narrowcast.runtime.threads.memory import Routine, Seat, Shared, State
+from narrowcast.runtime.threads.pool import Pool
+from narrowcast.runtime.threads.systems import system_for
 from narrowcast.tools.cli import main
 
 pytestmark = needs_threads
@@ -93,6 +101,39 @@ def share_by_distance(near_look, retry_work, is_shared):
 )
 def test_middling_work_is_shared_only_with_near_cores(near_look, retry_work, is_shared):
     run_isolated(share_by_distance, near_look, retry_work, is_shared)
+
+
+def share_among_distant_cores():
+    thresholds.NEAR_LOOK, thresholds.WAKE_WORK = -1, 10**6
+    thresholds.FAR = thresholds.FAR._replace(share=100 * thresholds.MICROSECOND)
+    program, check = tanh(7)
+    for _ in range(thresholds.SLOW_LOOKS):
+        check()
+    before = jobs_taken(6)
+    with_worker(1, partial(program, LARGE), times=50)
+    assert jobs_taken(6) == before
+
+
+def test_large_work_takes_fewer_distant_cores():
+    run_isolated(share_among_distant_cores)
+
+
+@pytest.mark.parametrize(
+    ("near_look", "state", "expected"),
+    [(-1, State.TAKEN, 6), (2**62, State.IDLE, 0), (2**62, State.OFFERED, 5)],
+    ids=["slow", "quick", "before the worker came"],
+)
+def test_slow_looks_count_only_in_a_row(monkeypatch, near_look, state, expected):
+    monkeypatch.setattr(thresholds, "NEAR_LOOK", near_look)
+    module, machine = ir.Module(), jit.target_machine("generic")
+    b = Routine(Pool(module, system_for(None)).memory, "look", SIZE)
+    b.function.linkage = ""
+    b.shared.set(Shared.SLOW_LOOKS, 5)
+    b.seat(1).set(Seat.STATE, state)
+    measure_distance(b, b.seat(1))
+    b.ret(b.shared.get(Shared.SLOW_LOOKS))
+    code = linker.link(machine.emit_object(jit.optimized(module, machine)), {}, ["look"])
+    assert ctypes.CFUNCTYPE(ctypes.c_int64)(code["look"])() == expected
 
 
 def count_default_workers(quota_file):

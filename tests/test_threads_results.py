@@ -65,6 +65,12 @@ CASES = {
     ),
     "elementwise": lambda: single(make_node("Tanh", ["x"], ["y"]), [(300_007,)], ["N"]),
     "rows": lambda: single(make_node("Softmax", ["x"], ["y"]), [(1, 100_003), (307, 401)], "MN"),
+    "columns": lambda: single(
+        make_node("ReduceSum", ["x", "axes"], ["y"]),
+        [(1, 1003, 300), (37, 131, 70)],
+        "LMN",
+        axes=np.int64([1]),
+    ),
     "transpose": lambda: single(
         make_node("Transpose", ["x"], ["y"], perm=[0, 2, 1]), [(1, 701, 433), (67, 59, 71)], "LMN"
     ),

@@ -9,6 +9,7 @@ from narrowcast.dialects import machine
 from narrowcast.dialects.owners import ancestors
 from narrowcast.lowering.indices import Index, constant_of, volume
 from narrowcast.lowering.nests import dependencies, is_inside, offset_of
+from narrowcast.lowering.simplify import is_scalar_arithmetic
 
 
 def may_never_end(op: Operation) -> bool:
@@ -18,6 +19,24 @@ def may_never_end(op: Operation) -> bool:
 
 def has_checks(op: Operation) -> bool:
     return any(isinstance(inner, cf.AssertOp) or may_never_end(inner) for inner in op.walk())
+
+
+def keeps_to_its_points(nest: machine.NestOp, loop: scf.ForOp) -> bool:
+    """Whether the loop only repeats the nest, each of whose points updates its own elements.
+
+    That leaves it to the caller to know that the written buffers have no other names.
+    """
+    others = [op for op in loop.body.block.ops if op is not nest][:-1]
+    if loop.results or not all(map(is_scalar_arithmetic, others)) or has_checks(loop):
+        return False
+    places = {op.buffer: offset_of(op) for op in nest.walk() if isinstance(op, machine.WriteOp)}
+    fixed = {*nest.sizes, *(x for offset in places.values() for x in offset.variables)}
+    return not any(is_inside(x, loop) for x in fixed - set(nest.point)) and all(
+        offset_of(op) == places[buffer]
+        for op in nest.walk()
+        if isinstance(op, machine.ReadOp | machine.WriteOp)
+        for buffer in places.keys() & op.operands
+    )
 
 
 def indices_around(op: Operation) -> dict[SSAValue, SSAValue]:

@@ -201,26 +201,29 @@ class ParallelOp(IRDLOperation):
     name = "machine.parallel"
     count = operand_def(IndexType)
     work = operand_def(IndexType)
-    far = operand_def(IndexType)
+    far_threads = operand_def(IndexType)
     inner = opt_operand_def(IndexType)
     share = prop_def(IntegerAttr[I64])
     body = region_def("single_block")
     assembly_format = (
-        "`[` $count `]` `work` $work `share` $share `far` $far (`inner` $inner^)? $body attr-dict"
+        "`[` $count `]` `work` $work `share` $share `far` $far_threads (`inner` $inner^)? $body"
+        " attr-dict"
     )
 
     def __init__(
         self,
         count: SSAValue,
         work: SSAValue,
-        far: SSAValue,
+        far_threads: SSAValue,
         inner: SSAValue | None = None,
         *,
         share: int,
         body: Region,
     ) -> None:
         properties = {"share": IntegerAttr(share, i64)}
-        super().__init__(operands=[count, work, far, inner], properties=properties, regions=[body])
+        super().__init__(
+            operands=[count, work, far_threads, inner], properties=properties, regions=[body]
+        )
 
     def verify_(self) -> None:
         end = self.body.block.last_op

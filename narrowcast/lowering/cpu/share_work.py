@@ -20,7 +20,7 @@ from narrowcast.lowering.cpu.steps import Sharing, Steps
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
 from narrowcast.lowering.cpu.vectorize import vector_axis
 from narrowcast.lowering.cpu.work import Work, contractions_in, is_too_small
-from narrowcast.lowering.independence import are_apart, has_checks
+from narrowcast.lowering.independence import are_apart, has_checks, keeps_to_its_points
 from narrowcast.lowering.indices import Index, IndexLike, ceil_divide, constant_of, emit_all, volume
 from narrowcast.lowering.nests import all_ops, functions, is_inside, nests_in, offset_of, outer_ops
 from narrowcast.lowering.support import require_buffers
@@ -56,7 +56,8 @@ class ShareWorkPass(ModulePass):
                     _share_trips(loop, target)
             for nest, products in nests.items():
                 if not products:
-                    _share_nest(nest, target, is_minor=loop_around(nest) in steps)
+                    whole = _with_its_loop(nest, is_passed_on)
+                    _share_nest(nest, whole, target, is_minor=loop_around(whole) in steps)
 
 
 def share(
@@ -83,12 +84,22 @@ def _plans(work: Index) -> tuple[Sharing, Sharing]:
     return Sharing(work, thresholds.NEAR.share), Sharing(work, thresholds.FAR.share)
 
 
-def _share_nest(nest: machine.NestOp, target: Target, *, is_minor: bool) -> None:
+def _with_its_loop(nest: machine.NestOp, is_passed_on: Callable[[SSAValue], bool]) -> Operation:
+    """The loop around a nest if a thread can take its points through all trips, or the nest."""
+    loop = nest.parent_op()
+    if not isinstance(loop, scf.ForOp) or not keeps_to_its_points(nest, loop):
+        return nest
+    written = [op.buffer for op in nest.walk() if isinstance(op, machine.WriteOp)]
+    has_aliases = any(not isinstance(x.owner, machine.BufferOp) or is_passed_on(x) for x in written)
+    return nest if has_aliases else loop
+
+
+def _share_nest(nest: machine.NestOp, whole: Operation, target: Target, *, is_minor: bool) -> None:
     """A minor nest runs at every step beside a product, so even testing its size would show."""
-    near, far = _plans(work := Work(nest, target).of(nest))
+    near, far = _plans(work := Work(whole, target).of(whole))
     if is_too_small(work, near.least) or (is_minor and work.estimate < 2 * far.least):
         return
-    builder, lanes_axis = Builder.before(nest), vector_axis(nest)
+    builder, lanes_axis = Builder.before(whole), vector_axis(nest)
     # Cutting the first axis that can be cut keeps checks in their order.
     enough = 2 if has_checks(nest) else _ENOUGH_UNITS
     grains: dict[int, int] = {}
@@ -118,9 +129,9 @@ def _share_nest(nest: machine.NestOp, target: Target, *, is_minor: bool) -> None
             moved = (inside.expr(start) + index).value
             index.replace_uses_with_if(moved, lambda use, by=moved.owner: use.operation is not by)
         nest.operands = sizes
-        move_here(builder, nest)
+        move_here(builder, whole)
 
-    builder.point = InsertPoint.after(nest)
+    builder.point = InsertPoint.after(whole)
     share(builder, count, near, far, body)
 
 

@@ -66,11 +66,13 @@ class TileContractionsPass(ModulePass):
         target = target_for(self.cpu)
         for function in functions(op):
             require_buffers(function)
-            steps = [Steps(function, target, x) for x in (thresholds.NEAR, thresholds.FAR)]
+            near, far = (Steps(function, target, x) for x in (thresholds.NEAR, thresholds.FAR))
             consumers = [nest for nest in nests_in(function) if contractions_in(nest)]
-            plans = [[x.sharing(nest) for x in steps if self.parallel] for nest in consumers]
+            plans = [
+                (near.sharing(x), far.sharing(x)) if self.parallel else None for x in consumers
+            ]
             for consumer, near_and_far in zip(consumers, plans):
-                _Tiling(consumer, target, *near_and_far).emit()
+                _Tiling(consumer, target, near_and_far).emit()
                 erase(consumer)
 
 
@@ -88,10 +90,9 @@ class _Tiling:
         self,
         consumer: machine.NestOp,
         target: Target,
-        near: Sharing | None = None,
-        far: Sharing | None = None,
+        near_and_far: tuple[Sharing, Sharing] | None,
     ) -> None:
-        contractions, self.near, self.far = contractions_in(consumer), near, far
+        contractions, self.plans = contractions_in(consumer), near_and_far
         self.consumer, self.builder = consumer, Builder.before(consumer)
         self.column, self.width = contractions[0].column, contractions[0].width.value.data
         self.sizes = dict(zip(consumer.point, consumer.sizes))
@@ -103,7 +104,7 @@ class _Tiling:
         self.columns = self.builder.expr(self.sizes[self.column])
         self.panels = ceil_divide(self.builder, self.columns, self.width)
         fitting = _STRIP_BYTES // max(1, sum(map(panel_bytes, contractions)))
-        self.period = near.period if near else None
+        self.period = near_and_far[0].period if near_and_far else None
         if self.period:  # At least two threads get columns of each period.
             fitting = min(fitting, self.period // (2 * self.width))
         self.strip = max(1, min(_STRIP_PANELS, fitting, self.panels.estimate))
@@ -149,14 +150,14 @@ class _Tiling:
         loops(self.builder, [count], step)
 
     def emit(self) -> None:
-        builder, near, far = self.builder, self.near, self.far
+        builder, plans = self.builder, self.plans
         strips = ceil_divide(builder, self.panels, self.strip)
         tiles = ceil_divide(builder, self.rows, self.height)
         count = volume([*(self.sizes[index] for index in self.outer_axes), tiles, strips])
-        if near is None or far is None or is_too_small(near.work, near.least) or count == 1:
+        if plans is None or is_too_small(plans[0].work, plans[0].least) or count == 1:
             self._whole(strips.emit(builder))
         else:
-            share(builder, count, near, far, partial(self._part, tiles, strips))
+            share(builder, count, *plans, partial(self._part, tiles, strips))
 
     def _part(self, tiles: Index, strips: Index, first: Expr, last: Expr) -> None:
         """A range of the tiles, numbered in the order of `_whole`."""

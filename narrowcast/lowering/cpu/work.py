@@ -29,7 +29,7 @@ def contractions_in(nest: machine.NestOp) -> list[machine.ContractOp]:
 
 
 def is_too_small(work: Index, share: int) -> bool:
-    """Whether this is known not to repay a second thread."""
+    """Whether this is known not to repay a second thread, even with each size at its limit."""
     limits = {
         size: limit
         for size in work.variables

@@ -112,7 +112,31 @@ func.func @independent(%x: tensor<100xf32>, %steps: index) -> tensor<2x100xf32> 
 // CHECK-NEXT:  (%[[FROM:\w+]]: index, %[[TO:\w+]]: index):
 // CHECK:         machine.alloc
 // CHECK:         scf.for %d = %[[FROM]] to %[[TO]]
-// CHECK-NOT:     machine.parallel
+// CHECK:           scf.for %t
+// CHECK-NOT:         machine.parallel
+
+func.func @repeated(%x: tensor<?xf32>, %steps: index) -> tensor<?xf32> {
+  %zero = arith.constant 0 : index
+  %one = arith.constant 1 : index
+  %y = scf.for %t = %zero to %steps step %one iter_args(%h = %x) -> (tensor<?xf32>) {
+    %next = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+        outs(%h : tensor<?xf32>) {
+    ^body(%old: f32):
+      %new = math.tanh %old : f32
+      linalg.yield %new : f32
+    } -> tensor<?xf32>
+    scf.yield %next : tensor<?xf32>
+  }
+  return %y : tensor<?xf32>
+}
+
+// Each element depends on itself alone, so a thread takes its own through all the trips.
+// CHECK-LABEL: func.func @repeated
+// CHECK:       machine.parallel
+// CHECK:       machine.parallel
+// CHECK:         scf.for %t
+// CHECK-NOT:       machine.parallel
+// CHECK:           math.tanh
 
 func.func @overlapping(%x: tensor<100xf32>, %steps: index) -> tensor<101xf32> {
   %zero = arith.constant 0 : index
