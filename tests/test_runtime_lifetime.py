@@ -152,7 +152,7 @@ def load_between_holes():
     code, kept = narrowcast._object_code(parse(UPDATE), Options()), []
     for holes in range(1, 6):
         pages = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(2000)]
-        kept += [pages, mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, prot=0)]
+        kept += [pages, mmap.mmap(-1, 2 << 30, prot=0)]
         for page in pages[-2::-2][:holes]:
             page.close()
         kept.append(program := load(code))

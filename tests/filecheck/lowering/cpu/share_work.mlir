@@ -156,6 +156,7 @@ func.func @overlapping(%x: tensor<100xf32>, %steps: index) -> tensor<101xf32> {
 
 // CHECK-LABEL: func.func @overlapping
 // CHECK-NOT:   machine.parallel
+// CHECK:       scf.for %d
 
 func.func @dependent(%x: tensor<100xf32>, %steps: index) -> tensor<100xf32> {
   %zero = arith.constant 0 : index
@@ -173,3 +174,4 @@ func.func @dependent(%x: tensor<100xf32>, %steps: index) -> tensor<100xf32> {
 
 // CHECK-LABEL: func.func @dependent
 // CHECK-NOT:   machine.parallel
+// CHECK:       scf.for %d
