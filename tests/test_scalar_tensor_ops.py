@@ -112,6 +112,20 @@ def test_what_does_not_fit_is_an_error_at_run_time(cause):
             function(*f.arrays)
 
 
+@pytest.mark.parametrize("kind", ["add", "sub", "mul"])
+def test_static_sizes_wrap_in_i64(kind):
+    number = -(2**63) + 1 if kind == "sub" else 2**63 - 1
+    program = compile_text(f"""
+      func.func @main(%x: tensor<3xf32>) -> tensor<1xi64> {{
+        %size = "scalar.shape_of"(%x) : (tensor<3xf32>) -> tensor<1xi64>
+        %k = arith.constant dense<{number}> : tensor<1xi64>
+        %y = scalar.elementwise "{kind}" %size, %k : (tensor<1xi64>, tensor<1xi64>) -> tensor<1xi64>
+        return %y : tensor<1xi64>
+      }}""")
+    expected = 2**63 - 3 if kind == "mul" else -(2**63) + 2
+    assert program(np.zeros(3, np.float32))[0].tolist() == [expected]
+
+
 def test_a_product_of_sizes_too_long_to_expand():
     cube, shape = "tensor<?x?x?x?xf32>", (1, 2, 1, 3)
     program = compile_text(f"""

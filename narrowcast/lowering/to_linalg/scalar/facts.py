@@ -92,7 +92,7 @@ class Facts:
         key = _key(op)
         if isinstance(key, Index):
             if key.constant is not None:
-                return key.constant
+                return (key.constant - ANY_INDEX.low) % 2**64 + ANY_INDEX.low  # It wraps around.
             if len(key.variables) == 1 and key == Index.of(variable := key.variables.pop()):
                 # A polynomial that is too large to expand has its own result as its variable.
                 return None if variable.owner is op else variable
