@@ -9,6 +9,9 @@ from support.comparisons import assert_same
 from support.onnx_models import Graph, normal
 
 import narrowcast
+from narrowcast.frontends.mlir import new_context
+from narrowcast.lowering.cpu.pipeline import LowerToCpuPass
+from narrowcast.lowering.to_linalg import ConvertToLinalgPass
 
 
 @pytest.fixture(params=["reference", "compile"])
@@ -119,6 +122,23 @@ def test_sizes_that_misfit_in_the_call_are_an_error(build, tmp_path, name, shape
 def test_an_inconsistent_node_is_named(tmp_path, graph, cause):
     with pytest.raises(narrowcast.Error, match=rf"model\.onnx: \w+ node 'it': .*{cause}"):
         narrowcast.load(graph.save(tmp_path))
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+def test_pads_given_in_the_call_make_little_code(tmp_path, mode):
+    """Each size is then a sum, and the strides are products of those."""
+    x, pads = normal(3, 3, 3, 3, 3), np.int64([1, -1, 0, 2, 1, 2, 1, 1, 0, -1])
+    nodes = [
+        helper.make_node("Pad", ["x", "pads"], ["padded"], mode=mode),
+        helper.make_node("Neg", ["padded"], ["y"]),
+    ]
+    path = Graph(nodes, {"x": x, "pads": pads}, ["y"], {}, {"x": "ABCDE"}).save(tmp_path)
+    module = narrowcast.load(path)
+    for step in ConvertToLinalgPass(), LowerToCpuPass(parallel=True):
+        step.apply(new_context(), module)
+    assert len(list(module.walk())) < 15_000
+    expected = -np.pad(x[:, 1:, :, :, :-1], pads.clip(0).reshape(2, 5).T, mode)
+    np.testing.assert_array_equal(narrowcast.compile(path)(x, pads)[0], expected)
 
 
 def test_computed_axes_are_refused(tmp_path):

@@ -26,6 +26,9 @@ _MAX_DEPTH = 48
 _MAX_TERMS = 48
 _MAX_DEGREE = 12
 
+# Each address spells out all the terms of its strides, which multiply from axis to axis.
+_MAX_VOLUME_TERMS = 32
+
 # Stands for a size that is not known yet, in estimates of cost.
 _TYPICAL_SIZE = 251
 
@@ -177,6 +180,14 @@ def emit_all(builder: Builder, indices: Iterable[IndexLike]) -> list[SSAValue]:
 
 def volume(sizes: Iterable[IndexLike]) -> Index:
     return reduce(Index.__mul__, sizes, Index.of(1))
+
+
+def compact(builder: Builder, sizes: Sequence[IndexLike]) -> Sequence[IndexLike]:
+    """The same sizes, with a variable for each sum if their volume would have too many terms."""
+    sums = indices_of(sizes)
+    if math.prod(len(size.terms) or 1 for size in sums) <= _MAX_VOLUME_TERMS:
+        return sizes
+    return [x if len(x.terms) < 2 else x.emit(builder).max(0) for x in sums]
 
 
 def dot(indices: Iterable[IndexLike], strides: Iterable[IndexLike]) -> Index:

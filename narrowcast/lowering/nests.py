@@ -9,7 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from narrowcast.dialects import machine
 from narrowcast.dialects.builder import INDEX, Builder, Expr, Operand
 from narrowcast.dialects.owners import block_of
-from narrowcast.lowering.indices import Index, IndexLike, emit_all
+from narrowcast.lowering.indices import Index, IndexLike, compact, emit_all
 from narrowcast.lowering.shapes import tensor_type
 
 ValueMap = dict[SSAValue, SSAValue]
@@ -72,7 +72,7 @@ def nest(
     builder: Builder, sizes: Sequence[IndexLike], body: Callable[..., Sequence[Operand] | None]
 ) -> Sequence[SSAValue]:
     """Tensors that hold `body(*point)` at each point."""
-    bounds = emit_all(builder, sizes)
+    bounds = emit_all(builder, compact(builder, sizes))
     region = builder.region([INDEX] * len(sizes), body, machine.YieldOp)
     types = [tensor_type(element, sizes) for element in end_of(region.block).operand_types]
     return builder.insert(machine.NestOp(bounds, types, region)).results

@@ -11,7 +11,15 @@ from xdsl.utils.type import get_element_type_or_self
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.builder import Builder, Expr
-from narrowcast.lowering.indices import Index, IndexLike, dot, emit_all, row_major_strides
+from narrowcast.lowering.indices import (
+    Index,
+    IndexLike,
+    compact,
+    dot,
+    emit_all,
+    indices_of,
+    row_major_strides,
+)
 from narrowcast.lowering.nests import nest, read
 from narrowcast.lowering.shapes import Sizes, Window, collapse
 
@@ -41,6 +49,7 @@ class View:
 
     @classmethod
     def allocate(cls, builder: Builder, element: Attribute, sizes: Sizes) -> View:
+        sizes = indices_of(compact(builder, sizes))
         memory = builder.emit(machine.AllocOp(emit_all(builder, sizes), element))
         return cls.whole(memory.value, sizes, writable=True)
 
