@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -112,8 +113,11 @@ def main() -> None:
         command = COMMANDS / "narrowcast-opt", folder / "empty.mlir"
         seconds = min(fresh_process(*command, cache="off")[0] for _ in range(5))
         print(f"narrowcast-opt starts in {seconds:.2f} s")
-        for model in args.models:
-            print(f"{model.stem:18} | {survey(model, folder, args.precision)}", flush=True)
+        # A child's peak memory starts at its parent's, so each model gets a new parent.
+        with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+            for model in args.models:
+                line = pool.submit(survey, model, folder, args.precision).result()
+                print(f"{model.stem:18} | {line}", flush=True)
 
 
 if __name__ == "__main__":
