@@ -7,9 +7,9 @@ import pytest
 from onnx import helper
 from support.comparisons import assert_same
 from support.onnx_models import Graph, normal
+from support.passes import transformed
 
 import narrowcast
-from narrowcast.frontends.mlir import new_context
 from narrowcast.lowering.cpu.pipeline import LowerToCpuPass
 from narrowcast.lowering.to_linalg import ConvertToLinalgPass
 
@@ -133,9 +133,8 @@ def test_pads_given_in_the_call_make_little_code(tmp_path, mode):
         helper.make_node("Neg", ["padded"], ["y"]),
     ]
     path = Graph(nodes, {"x": x, "pads": pads}, ["y"], {}, {"x": "ABCDE"}).save(tmp_path)
-    module = narrowcast.load(path)
-    for step in ConvertToLinalgPass(), LowerToCpuPass(parallel=True):
-        step.apply(new_context(), module)
+    passes = ConvertToLinalgPass(), LowerToCpuPass(parallel=True)
+    module = transformed(narrowcast.load(path), *passes)
     assert len(list(module.walk())) < 15_000
     expected = -np.pad(x[:, 1:, :, :, :-1], pads.clip(0).reshape(2, 5).T, mode)
     np.testing.assert_array_equal(narrowcast.compile(path)(x, pads)[0], expected)

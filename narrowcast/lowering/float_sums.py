@@ -20,6 +20,7 @@ from narrowcast.lowering.nests import (
     maker_of,
     reduction,
     replace,
+    term_ops,
 )
 
 _BLOCK_TERMS = 1024
@@ -37,7 +38,6 @@ def sum_halves_in_f32(op: machine.ReduceOp) -> Sequence[SSAValue]:
     terms, builder = _terms(op), Builder.before(op)
     if not terms or any(term.type not in HALVES for term in terms):
         return op.totals
-    adds = {value.owner for value in op.yielded}
 
     def widened(value: SSAValue) -> Expr:
         if isinstance(product := value.owner, arith.MulfOp):
@@ -48,7 +48,7 @@ def sum_halves_in_f32(op: machine.ReduceOp) -> Sequence[SSAValue]:
 
     def step(point: Sequence[Expr], sums: Sequence[Expr]) -> list[Expr]:
         values = dict(zip(op.point, builder.values(point)))
-        copy_ops(builder, [inner for inner in op.block.ops if inner not in adds][:-1], values)
+        copy_ops(builder, term_ops(op), values)
         return [total + widened(values.get(term, term)) for total, term in zip(sums, terms)]
 
     initial = [builder.expr(value).convert(arith.ExtFOp, f32) for value in op.initial]

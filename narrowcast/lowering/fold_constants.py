@@ -20,7 +20,15 @@ from narrowcast.dialects.owners import ancestors
 from narrowcast.dialects.shapes import shape_of
 from narrowcast.errors import Error
 from narrowcast.lowering.indices import constant_of
-from narrowcast.lowering.nests import captures, combiners, erase, functions, outer_ops, replace
+from narrowcast.lowering.nests import (
+    captures,
+    combiners,
+    erase,
+    functions,
+    outer_ops,
+    replace,
+    term_ops,
+)
 from narrowcast.lowering.shapes import is_tensor
 from narrowcast.lowering.simplify import simplify
 from narrowcast.lowering.tensors import cast
@@ -139,7 +147,7 @@ def _reduce(interpreter: Interpreter, op: machine.ReduceOp, operands: Values) ->
     rank = sum(len(outer.sizes) for outer in ancestors(op) if isinstance(outer, machine.LoopsOp))
     found = dict(combiners(op) or ())
     interpreter.values.update(zip(op.point, _grid(sizes, rank)))
-    interpreter.run_ops([inner for inner in op.block.ops if inner not in found][:-1])
+    interpreter.run_ops(term_ops(op))
     totals: list[Any] = []
     for (combiner, term), start in zip(found.items(), initial):
         terms = interpreter.values[term]

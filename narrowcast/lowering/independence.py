@@ -21,14 +21,19 @@ def has_checks(op: Operation) -> bool:
     return any(isinstance(inner, cf.AssertOp) or may_never_end(inner) for inner in op.walk())
 
 
-def keeps_to_its_points(nest: machine.NestOp, loop: scf.ForOp) -> bool:
-    """Whether the loop only repeats the nest, each of whose points updates its own elements.
+def repeated_nest(loop: scf.ForOp) -> machine.NestOp | None:
+    """The nest that a loop only repeats, if each of its points updates its own elements.
 
     That leaves it to the caller to know that the written buffers have no other names.
     """
-    others = [op for op in loop.body.block.ops if op is not nest][:-1]
-    if loop.results or not all(map(is_scalar_arithmetic, others)) or has_checks(loop):
-        return False
+    match [op for op in loop.body.block.ops if not is_scalar_arithmetic(op)]:
+        case [machine.NestOp() as nest, _] if not loop.results and not has_checks(loop):
+            return nest if _keeps_to_its_points(nest, loop) else None
+        case _:
+            return None
+
+
+def _keeps_to_its_points(nest: machine.NestOp, loop: scf.ForOp) -> bool:
     places = {op.buffer: offset_of(op) for op in nest.walk() if isinstance(op, machine.WriteOp)}
     fixed = {*nest.sizes, *(x for offset in places.values() for x in offset.variables)}
     return not any(is_inside(x, loop) for x in fixed - set(nest.point)) and all(

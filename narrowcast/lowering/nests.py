@@ -178,6 +178,12 @@ def combiners(op: machine.ReduceOp) -> list[tuple[Operation, SSAValue]] | None:
     return found
 
 
+def term_ops(op: machine.ReduceOp) -> list[Operation]:
+    """The ops that compute the terms, in a reduction that has `combiners`."""
+    combining = {value.owner for value in op.yielded}
+    return [inner for inner in op.block.ops if inner not in combining][:-1]
+
+
 def end_of(block: Block) -> Operation:
     assert block.last_op is not None
     return block.last_op

@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from narrowcast.dialects import machine
 from narrowcast.dialects.builder import Builder, Expr
-from narrowcast.lowering.nests import combiners, copy_ops, reduction, replace
+from narrowcast.lowering.nests import combiners, copy_ops, reduction, replace, term_ops
 
 # There are this many NaNs of each sign. Shifted by that, those at the losing end wrap around.
 _NANS = 2**23 - 1
@@ -36,7 +36,7 @@ def compare_as_integers(op: machine.ReduceOp) -> bool:
 
     def step(point: Sequence[Expr], best: Sequence[Expr]) -> list[Expr]:
         values = dict(zip(op.point, builder.values(point)))
-        copy_ops(builder, [x for x in op.block.ops if x is not combiner][:-1], values)
+        copy_ops(builder, term_ops(op), values)
         return [best[0].apply(kind, rank(builder.expr(values.get(term, term))))]
 
     (best,) = reduction(builder, op.sizes, [rank(builder.expr(op.initial[0]))], step)

@@ -20,7 +20,7 @@ from narrowcast.lowering.cpu.steps import Sharing, Steps
 from narrowcast.lowering.cpu.targets import HOST, Target, target_for
 from narrowcast.lowering.cpu.vectorize import vector_axis
 from narrowcast.lowering.cpu.work import Work, contractions_in, is_too_small
-from narrowcast.lowering.independence import are_apart, has_checks, keeps_to_its_points
+from narrowcast.lowering.independence import are_apart, has_checks, repeated_nest
 from narrowcast.lowering.indices import Index, IndexLike, ceil_divide, constant_of, emit_all, volume
 from narrowcast.lowering.nests import all_ops, functions, is_inside, nests_in, offset_of, outer_ops
 from narrowcast.lowering.support import require_buffers
@@ -54,9 +54,11 @@ class ShareWorkPass(ModulePass):
             for loop in ops:
                 if type(loop) is scf.ForOp and _has_independent_trips(loop, is_passed_on):
                     _share_trips(loop, target)
+            repeating = {repeated_nest(loop): loop for loop in ops if type(loop) is scf.ForOp}
             for nest, products in nests.items():
                 if not products:
-                    whole = _with_its_loop(nest, is_passed_on)
+                    takes_loop = nest in repeating and not _writes_aliases(nest, is_passed_on)
+                    whole = repeating[nest] if takes_loop else nest
                     _share_nest(nest, whole, target, is_minor=loop_around(whole) in steps)
 
 
@@ -84,18 +86,16 @@ def _plans(work: Index) -> tuple[Sharing, Sharing]:
     return Sharing(work, thresholds.NEAR.share), Sharing(work, thresholds.FAR.share)
 
 
-def _with_its_loop(nest: machine.NestOp, is_passed_on: Callable[[SSAValue], bool]) -> Operation:
-    """The loop around a nest if a thread can take its points through all trips, or the nest."""
-    loop = nest.parent_op()
-    if not isinstance(loop, scf.ForOp) or not keeps_to_its_points(nest, loop):
-        return nest
+def _writes_aliases(nest: machine.NestOp, is_passed_on: Callable[[SSAValue], bool]) -> bool:
     written = [op.buffer for op in nest.walk() if isinstance(op, machine.WriteOp)]
-    has_aliases = any(not isinstance(x.owner, machine.BufferOp) or is_passed_on(x) for x in written)
-    return nest if has_aliases else loop
+    return any(not isinstance(x.owner, machine.BufferOp) or is_passed_on(x) for x in written)
 
 
 def _share_nest(nest: machine.NestOp, whole: Operation, target: Target, *, is_minor: bool) -> None:
-    """A minor nest runs at every step beside a product, so even testing its size would show."""
+    """`whole` is the nest, or a loop through whose trips each thread takes its own points.
+
+    A minor nest runs at every step beside a product, so even testing its size would show.
+    """
     near, far = _plans(work := Work(whole, target).of(whole))
     if is_too_small(work, near.least) or (is_minor and work.estimate < 2 * far.least):
         return

@@ -31,6 +31,7 @@ from narrowcast.lowering.nests import (
     offset_of,
     outer_ops,
     replace,
+    term_ops,
 )
 from narrowcast.lowering.simplify import remove_unused
 from narrowcast.lowering.support import require_buffers
@@ -180,16 +181,16 @@ def _lower_reduction(op: machine.ReduceOp, target: Target) -> None:
     is_sum = all(isinstance(combiner, arith.AddfOp | arith.AddiOp) for combiner, _ in found)
     prefetches = not is_sum and (static is None or static >= _PREFETCH_FROM_TERMS)
     initial = [builder.expr(value) for value in op.initial]
-    term_ops = [inner for inner in op.block.ops if inner not in dict(found)][:-1]
+    making_terms = term_ops(op)
 
     def row(point: Sequence[Expr], totals: Sequence[Expr]) -> Sequence[Expr]:
         values = dict(zip(op.point, builder.values(point)))
 
         def strip(start: Expr, *sums: Expr, mask: Expr | None = None) -> list[Expr]:
             widener = Widener(builder, values, op.point[-1], start, wide, mask)
-            widener.copy(term_ops)
+            widener.copy(making_terms)
             if mask is None and prefetches:
-                widener.prefetch(term_ops)
+                widener.prefetch(making_terms)
             new = [f(old, widener.vector(term)) for f, old, (_, term) in zip(combine, sums, found)]
             return new if mask is None else list(map(mask.select, new, sums))
 
